@@ -13,6 +13,9 @@ add_library(maploc_objects OBJECT ${library_sources})
 set_target_properties(maploc_objects PROPERTIES POSITION_INDEPENDENT_CODE ON
                       C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF)
 target_compile_options(maploc_objects PRIVATE ${MAPLOC_WARNINGS} -fno-lto -ffunction-sections)
+if(MAPLOC_ASSERTS)
+  target_compile_options(maploc_objects PRIVATE -UNDEBUG)
+endif()
 target_include_directories(maploc_objects BEFORE PUBLIC include src)
 target_compile_definitions(maploc_objects PUBLIC _GNU_SOURCE _FILE_OFFSET_BITS=64
                            PRIVATE ${MAPLOC_DEFINITIONS})

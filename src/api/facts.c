@@ -49,8 +49,10 @@ static maploc_status assumed_bytes(void *machine, int gpu, uint64_t *usable, map
 
 maploc_status ml_facts_from_options(const maploc_options *options, maploc_machine *machine,
                                     ml_facts *facts, maploc_error *error) {
-    *facts =
-        (ml_facts){.gpu_count = real_count, .current_gpu = real_current, .gpu_bytes = real_bytes};
+    *facts = (ml_facts){.granularities = ml_device_granularities(),
+                        .gpu_count = real_count,
+                        .current_gpu = real_current,
+                        .gpu_bytes = real_bytes};
     if (!options->machine) return MAPLOC_OK;
     ML_TRY(ml_sized_read(options->machine, machine, sizeof *machine,
                          ML_SIZE_THROUGH(maploc_machine, gpu_bytes), "maploc_machine", error));
@@ -59,7 +61,8 @@ maploc_status ml_facts_from_options(const maploc_options *options, maploc_machin
         return ml_fail(error, MAPLOC_ERROR_ARGUMENT,
                        "a maploc_machine needs gpu_bytes for each of its gpu_count GPUs, and one "
                        "of them as current_gpu");
-    *facts = (ml_facts){.gpu_count = assumed_count,
+    *facts = (ml_facts){.granularities = ml_device_granularities(),
+                        .gpu_count = assumed_count,
                         .current_gpu = assumed_current,
                         .gpu_bytes = assumed_bytes,
                         .assumed = true,

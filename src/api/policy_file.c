@@ -1,6 +1,6 @@
 /* Reading a policy's file, since the planner itself touches none. */
 #include "base/checked.h"
-#include "plan/policy.h"
+#include "plan/policy/policy.h"
 
 #include <stdlib.h>
 

@@ -4,6 +4,15 @@
 
 #include <maploc/maploc.h>
 
+/* Outside device/, a GPU is any device that the host reaches through a back end's copies. */
+static inline bool ml_is_gpu(maploc_device device) {
+    return device.type == MAPLOC_DEVICE_CUDA;
+}
+
+static inline maploc_device ml_gpu(int index) {
+    return maploc_cuda(index);
+}
+
 /* Splits "mps:0" into the length of its type and its index, -1 if it has none. Any type will do.
  * False for what torch.device would refuse, such as "cuda:", "cuda:01" or "cuda:-1". */
 bool ml_tag_split(const char *tag, size_t *type_length, int32_t *index);

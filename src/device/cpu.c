@@ -53,7 +53,8 @@ static maploc_status allocate(size_t nbytes, void **data, maploc_error *error) {
     return *data ? MAPLOC_OK : ml_fail_memory(error);
 }
 
-const ml_backend ml_cpu_backend = {.count = count,
+const ml_backend ml_cpu_backend = {.granularity = {.alignment = 64},
+                                   .count = count,
                                    .describe = describe,
                                    .memory = memory,
                                    .allocate = allocate,

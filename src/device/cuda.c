@@ -4,6 +4,7 @@
  * megabytes there. count, current and describe do not; the rest run on threads that have entered
  * their GPU. */
 #include "base/error.h"
+#include "device/cuda_granularity.h"
 #include "device/device.h"
 
 #include <cuda_runtime_api.h>
@@ -222,6 +223,7 @@ static const ml_copier copier = {
 };
 
 const ml_backend ml_cuda_backend = {
+    .granularity = ML_CUDA_GRANULARITY,
     .count = count,
     .current = current,
     .describe = describe,

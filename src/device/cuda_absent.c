@@ -1,5 +1,6 @@
 /* The CUDA back end of a build without the toolkit: there is no GPU, and it says why. */
 #include "base/error.h"
+#include "device/cuda_granularity.h"
 #include "device/device.h"
 
 static int count(maploc_error *reason) {
@@ -12,4 +13,5 @@ static int current(void) {
     return -1;
 }
 
-const ml_backend ml_cuda_backend = {.count = count, .current = current};
+const ml_backend ml_cuda_backend = {
+    .granularity = ML_CUDA_GRANULARITY, .count = count, .current = current};

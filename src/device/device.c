@@ -8,6 +8,10 @@ const ml_backend *ml_backend_of(maploc_device device) {
     return device.type == MAPLOC_DEVICE_CUDA ? &ml_cuda_backend : &ml_cpu_backend;
 }
 
+ml_granularities ml_device_granularities(void) {
+    return (ml_granularities){ml_cpu_backend.granularity, ml_cuda_backend.granularity};
+}
+
 maploc_status ml_device_resolve(maploc_device *device, maploc_error *error) {
     ML_TRY(ml_device_normalize(device, error));
     const ml_backend *backend = ml_backend_of(*device);

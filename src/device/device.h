@@ -2,6 +2,8 @@
 #ifndef ML_DEVICE_DEVICE_H
 #define ML_DEVICE_DEVICE_H
 
+#include "base/granularity.h"
+
 #include <maploc/maploc.h>
 
 typedef struct ml_stream ml_stream;
@@ -35,6 +37,8 @@ typedef struct ml_copier {
 } ml_copier;
 
 typedef struct ml_backend {
+    ml_granularity granularity;
+
     /* On any thread; these create no context. With a count of 0, `reason` says why. */
     int (*count)(maploc_error *reason);
     int (*current)(void); /* of GPUs only */
@@ -51,9 +55,10 @@ typedef struct ml_backend {
 } ml_backend;
 
 extern const ml_backend ml_cpu_backend;
-extern const ml_backend ml_cuda_backend; /* only count and current, in a build without CUDA */
+extern const ml_backend ml_cuda_backend; /* only up to `current`, in a build without CUDA */
 
 const ml_backend *ml_backend_of(maploc_device device);
+ml_granularities ml_device_granularities(void);
 
 /* Turns the current GPU into its index, and fails for a device that is not there. */
 maploc_status ml_device_resolve(maploc_device *device, maploc_error *error);

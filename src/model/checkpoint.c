@@ -2,13 +2,13 @@
 
 #include "base/geometry.h"
 #include "device/device.h"
-#include "plan/layout.h"
+#include "plan/work/pack.h"
 #include "transfer/transfer.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-void ml_tensor_land(maploc_tensor *tensor, const ml_landing *landing) {
+void ml_tensor_land(maploc_tensor *tensor, const ml_buffer_data *landing) {
     bool has_data = landing->data && tensor->numel;
     tensor->data = has_data ? landing->data + ml_tensor_offset_bytes(tensor) : NULL;
     tensor->internal = has_data ? landing->memory : NULL;
@@ -24,18 +24,16 @@ maploc_status ml_tensor_require_data(const maploc_tensor *tensor, maploc_error *
                        : "it is from an index or a plan; take it from a loaded checkpoint");
 }
 
-ml_buffer ml_buffer_of_memory(const void *data, size_t nbytes, maploc_device device,
-                              const char *name) {
-    return (ml_buffer){.origin = {.memory = data, .device = device},
-                       .selection = {.count = nbytes},
-                       .conversion = ML_PLAIN_BYTES,
-                       .nbytes = nbytes,
-                       .name = name};
+ml_piece ml_run_of_memory(const void *data, size_t nbytes, maploc_device device) {
+    return (ml_piece){.origin = {.memory = data, .device = device},
+                      .conversion = ML_PLAIN_BYTES,
+                      .count = nbytes};
 }
 
 maploc_status ml_copy_buffers(ml_work *work, const maploc_options *options, ml_arena *arena,
                               ml_allocation *allocation, maploc_error *error) {
-    ML_TRY(ml_lay_out(work, options, arena, error));
+    ml_granularities granularities = ml_device_granularities();
+    ML_TRY(ml_pack(work, options, &granularities, arena, error));
     ML_TRY(ml_allocate(work, options, allocation, error));
     maploc_status status = ml_fill(work, allocation->landings, options, error);
     if (status != MAPLOC_OK) ml_allocation_free(allocation);

@@ -19,14 +19,13 @@ maploc_status ml_checkpoint_load(ml_plan *plan, const maploc_options *options,
 void ml_checkpoint_free(maploc_checkpoint *model);
 
 /* Points a tensor at its place in a buffer, and takes a reference to the memory. */
-void ml_tensor_land(maploc_tensor *tensor, const ml_landing *landing);
+void ml_tensor_land(maploc_tensor *tensor, const ml_buffer_data *landing);
 
 /* Refuses NULL, and a tensor with elements and no data. */
 maploc_status ml_tensor_require_data(const maploc_tensor *tensor, maploc_error *error);
 
-/* A buffer of plain bytes from loaded memory, still without a destination. */
-ml_buffer ml_buffer_of_memory(const void *data, size_t nbytes, maploc_device device,
-                              const char *name);
+/* Loaded memory as plain bytes. */
+ml_piece ml_run_of_memory(const void *data, size_t nbytes, maploc_device device);
 
 /* Lays out the buffers of `work` in the arena, allocates and fills them. A failure leaves nothing
  * of the allocation to free. */

@@ -1,7 +1,7 @@
 #include "model/input.h"
 
 #include "device/device.h"
-#include "plan/pattern.h"
+#include "plan/policy/pattern.h"
 
 #include <stdlib.h>
 
@@ -59,9 +59,13 @@ typedef struct owned_buffer {
 static maploc_status fill(owned_buffer *copy, const void *input, maploc_error *error) {
     maploc_device from;
     ML_TRY(ml_device_of_pointer(input, copy->buffer.device, &from, error));
-    ml_buffer buffer = ml_buffer_of_memory(input, copy->buffer.nbytes, from, "(input)");
-    buffer.destination = ML_TO_BLOCK;
-    buffer.device = copy->buffer.device;
+    ml_piece run = ml_run_of_memory(input, copy->buffer.nbytes, from);
+    ml_buffer buffer = {.pieces = &run,
+                        .piece_count = 1,
+                        .destination = ML_TO_SLAB,
+                        .device = copy->buffer.device,
+                        .nbytes = run.count,
+                        .name = "(input)"};
     const maploc_options options = {.size = sizeof options};
     ml_arena arena = {0};
     ml_allocation allocation;

@@ -4,7 +4,8 @@
 #include "base/dtype.h"
 #include "base/geometry.h"
 #include "base/pages.h"
-#include "plan/pattern.h"
+#include "device/device.h"
+#include "plan/policy/pattern.h"
 
 #include <stdlib.h>
 
@@ -25,6 +26,7 @@ typedef struct move {
     extent *extents; /* room for every tensor */
     size_t count;
     ml_work work;
+    ml_piece *runs; /* one for each buffer */
 } move;
 
 static extent extent_of(maploc_tensor *tensor) {
@@ -56,7 +58,8 @@ static maploc_status choose(move *m, const char *component, maploc_error *error)
     bool *chosen = ML_NEW(&m->arena, bool, total);
     m->extents = ML_NEW(&m->arena, extent, total);
     m->work.buffers = ML_NEW(&m->arena, ml_buffer, total);
-    if (!chosen || !m->extents || !m->work.buffers) return ml_fail_memory(error);
+    m->runs = ML_NEW(&m->arena, ml_piece, total);
+    if (!chosen || !m->extents || !m->work.buffers || !m->runs) return ml_fail_memory(error);
     ML_TRY(ml_plan_component(m->model->plan, component, chosen, error));
     for (size_t i = 0; i < total; i++) {
         maploc_tensor *tensor = &m->model->tensors[i];
@@ -86,14 +89,15 @@ static void find_storage_starts(move *m) {
     qsort(m->extents, m->count, sizeof *m->extents, compare_storage_starts);
 }
 
-/* Small neighbours in one block of a GPU leave it in one copy, and keep their distance. */
+/* Small neighbours in one slab of a GPU leave it in one copy, and keep their distance. */
 static bool shares_copy(const ml_buffer *buffer, const extent *moved) {
     const maploc_tensor *tensor = moved->tensor;
-    uint64_t distance = (uintptr_t)moved->storage_start - (uintptr_t)buffer->origin.memory;
+    uint64_t distance = (uintptr_t)moved->storage_start - (uintptr_t)buffer->pieces->origin.memory;
     return tensor->device.type == MAPLOC_DEVICE_CUDA && tensor->internal &&
            tensor->internal == moved[-1].tensor->internal &&
-           distance == ml_round_up(buffer->nbytes, ML_GPU_ALIGNMENT) &&
-           (uintptr_t)moved->end - (uintptr_t)buffer->origin.memory <= LARGEST_SHARED_COPY;
+           distance ==
+               ml_round_up(buffer->nbytes, ml_backend_of(tensor->device)->granularity.alignment) &&
+           (uintptr_t)moved->end - (uintptr_t)buffer->pieces->origin.memory <= LARGEST_SHARED_COPY;
 }
 
 static void make_buffers(move *m) {
@@ -104,16 +108,18 @@ static void make_buffers(move *m) {
         bool same_storage = buffer && moved[-1].tensor->storage == tensor->storage &&
                             moved[-1].storage_start == moved->storage_start;
         if (!same_storage && !(buffer && shares_copy(buffer, moved))) {
+            ml_piece *run = &m->runs[m->work.buffer_count];
+            *run = ml_run_of_memory(moved->storage_start, 0, tensor->device);
             buffer = &m->work.buffers[m->work.buffer_count++];
-            *buffer = ml_buffer_of_memory(moved->storage_start, 0, tensor->device, tensor->name);
-            buffer->device = m->device;
+            *buffer = (ml_buffer){
+                .pieces = run, .piece_count = 1, .device = m->device, .name = tensor->name};
             if (moved->start && m->device.type != MAPLOC_DEVICE_META)
-                buffer->destination = ML_TO_BLOCK;
+                buffer->destination = ML_TO_SLAB;
         }
-        buffer->nbytes =
-            ml_max(buffer->nbytes, (uintptr_t)moved->end - (uintptr_t)buffer->origin.memory);
-        buffer->selection.count = buffer->nbytes;
+        buffer->nbytes = ml_max(buffer->nbytes,
+                                (uintptr_t)moved->end - (uintptr_t)buffer->pieces->origin.memory);
         moved->buffer = m->work.buffer_count - 1;
+        m->runs[moved->buffer].count = buffer->nbytes;
         moved->storage = same_storage ? moved[-1].storage : m->model->storage_count + i;
     }
 }
@@ -123,18 +129,18 @@ static bool has_pages_to_discard(const ml_memory *memory) {
            memory->nbytes >= ML_SMALLEST_PAGED_BYTES && atomic_load(&memory->loans) == 0;
 }
 
-static void commit(move *m, const ml_landing *landings) {
+static void commit(move *m, const ml_buffer_data *landings) {
     for (size_t i = 0; i < m->count; i++) {
         const extent *moved = &m->extents[i];
         maploc_tensor *tensor = moved->tensor;
         ml_memory *before = tensor->internal;
-        ml_landing landing = landings[moved->buffer];
+        ml_buffer_data landing = landings[moved->buffer];
         if (landing.data) {
             size_t nbytes = (size_t)(moved->start - moved->storage_start);
             tensor->offset = (int64_t)(nbytes / maploc_dtype_size(tensor->dtype) *
                                        ml_dtype_packing(tensor->dtype));
-            landing.data += moved->storage_start -
-                            (const unsigned char *)m->work.buffers[moved->buffer].origin.memory;
+            landing.data +=
+                moved->storage_start - (const unsigned char *)m->runs[moved->buffer].origin.memory;
         }
         tensor->storage = moved->storage;
         tensor->device = m->device;
@@ -147,7 +153,7 @@ static void commit(move *m, const ml_landing *landings) {
     m->model->storage_count += m->count;
 }
 
-/* Gives back the pages of host blocks that no tensor uses any more. `extents` is spare room. */
+/* Gives back the pages of host slabs that no tensor uses any more. `extents` is spare room. */
 static void discard_unused_pages(const maploc_checkpoint *model, extent *extents) {
     size_t count = 0;
     for (size_t i = 0; i < model->plan->tensor_count; i++)
@@ -156,14 +162,14 @@ static void discard_unused_pages(const maploc_checkpoint *model, extent *extents
     qsort(extents, count, sizeof *extents, compare_addresses);
     for (size_t at = 0; at < count;) {
         const ml_memory *memory = extents[at].tensor->internal;
-        unsigned char *block = memory->data;
+        unsigned char *slab = memory->data;
         size_t used = 0;
         for (; at < count && extents[at].tensor->internal == memory; at++) {
-            size_t start = (size_t)(extents[at].start - block);
-            if (start > used) ml_pages_discard(block + used, start - used);
-            used = ml_max(used, (size_t)(extents[at].end - block));
+            size_t start = (size_t)(extents[at].start - slab);
+            if (start > used) ml_pages_discard(slab + used, start - used);
+            used = ml_max(used, (size_t)(extents[at].end - slab));
         }
-        ml_pages_discard(block + used, memory->nbytes - used);
+        ml_pages_discard(slab + used, memory->nbytes - used);
     }
 }
 

@@ -6,7 +6,7 @@
 #include "base/geometry.h"
 #include "base/pages.h"
 #include "model/checkpoint.h"
-#include "transfer/box.h"
+#include "piece/box.h"
 #include "transfer/transfer.h"
 
 #define DIGEST_PART_BYTES (16 * ML_MIB)
@@ -36,25 +36,26 @@ static void values_of(values *v, const maploc_tensor *tensor) {
 /* Copies `rows` positions of one axis, with all axes inside it, starting at element `from`. */
 static maploc_status copy_part(const values *v, size_t axis, uint64_t rows, uint64_t from,
                                bool swap, void *to, maploc_error *error) {
-    int64_t shape[ML_MOST_AXES], from_stride[ML_MOST_AXES], to_stride[ML_MOST_AXES];
-    ml_piece piece = {v->box.rank - axis, shape, from_stride, to_stride, (int64_t)from, 0};
-    for (size_t i = 0; i < piece.ndim; i++) {
-        const ml_axis *each = &v->box.axes[axis + i];
-        shape[i] = (int64_t)(i == 0 ? rows : each->length);
-        from_stride[i] = (int64_t)each->from;
-        to_stride[i] = (int64_t)each->to;
-    }
-    size_t nbytes = rows * v->box.axes[axis].to * maploc_dtype_size(v->tensor->dtype);
-    ml_buffer buffer =
-        ml_buffer_of_memory(v->tensor->data, nbytes, v->tensor->device, v->tensor->name);
-    buffer.selection = (ml_selection){.pieces = &piece, .piece_count = 1};
-    buffer.conversion =
-        (ml_conversion){.from = v->tensor->dtype, .to = v->tensor->dtype, .swap = swap};
-    buffer.destination = ML_TO_CALLER;
-    buffer.device = maploc_cpu();
-    buffer.address = to;
+    ml_axis axes[ML_MOST_AXES];
+    size_t rank = v->box.rank - axis;
+    for (size_t i = 1; i < rank; i++) axes[i] = v->box.axes[axis + i];
+    axes[0] = (ml_axis){rows, v->box.axes[axis].from, v->box.axes[axis].to};
+    const maploc_tensor *tensor = v->tensor;
+    ml_piece piece = {.origin = {.memory = tensor->data, .device = tensor->device},
+                      .conversion = {.from = tensor->dtype, .to = tensor->dtype, .swap = swap},
+                      .rank = (uint32_t)rank,
+                      .axes = axes,
+                      .count = rows * v->box.axes[axis].to,
+                      .from = from};
+    ml_buffer buffer = {.pieces = &piece,
+                        .piece_count = 1,
+                        .destination = ML_TO_CALLER,
+                        .device = maploc_cpu(),
+                        .nbytes = piece.count * maploc_dtype_size(tensor->dtype),
+                        .address = to,
+                        .name = tensor->name};
     const maploc_options options = {.size = sizeof options};
-    return ml_fill(&(ml_work){.buffers = &buffer, .buffer_count = 1}, &(ml_landing){.data = to},
+    return ml_fill(&(ml_work){.buffers = &buffer, .buffer_count = 1}, &(ml_buffer_data){.data = to},
                    &options, error);
 }
 

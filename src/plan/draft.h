@@ -2,15 +2,15 @@
 #ifndef ML_PLAN_DRAFT_H
 #define ML_PLAN_DRAFT_H
 
-#include "plan/map.h"
-#include "plan/policy.h"
+#include "plan/policy/map.h"
+#include "plan/policy/policy.h"
 
 /* The rule of a tensor that nothing sends elsewhere. */
 #define ML_AS_SAVED "as saved"
 
 /* The elements of a tensor that gets a row-major buffer of its own. */
 typedef struct ml_cut {
-    const ml_piece *pieces;
+    ml_piece *pieces;
     size_t piece_count;
     bool is_run;   /* one piece, whose elements are neighbours in the file and in the buffer */
     void *address; /* of its binding */
@@ -43,6 +43,7 @@ typedef struct ml_draft {
     maploc_options options;
     const maploc_policy *policy; /* an empty one for none. NULL in a retry, like `facts` */
     const ml_facts *facts;
+    ml_granularities granularities;
 
     /* The catalog's entries, then two for each that has scales and zero points per channel. A
      * tensor's device is unset while a memory policy has yet to choose it. */
@@ -97,7 +98,7 @@ maploc_status ml_fall_back(ml_draft *draft);
 maploc_status ml_add_buffers(ml_draft *draft, size_t storage);
 bool ml_saved_on_meta(const ml_storage *storage);
 
-/* rooms.c. ml_measure makes the buffers and blocks anew, and sets what each room has used. */
+/* rooms.c. ml_measure makes the buffers and slabs anew, and sets what each room has used. */
 void ml_rooms_begin(ml_draft *draft);
 maploc_status ml_count_gpus(ml_draft *draft);
 maploc_status ml_ask_free_memory(ml_draft *draft, ml_room *room);

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-/* A device that keeps refusing is offered half of the refused block more than it granted, then
+/* A device that keeps refusing is offered half of the refused slab more than it granted, then
  * what it granted, then nothing. */
 enum {
     HOPEFUL_RETRIES = 3,
@@ -44,14 +44,16 @@ static void add_item(ml_draft *draft, size_t position, const maploc_tensor *save
 static bool allocate_arrays(ml_draft *draft) {
     ml_plan *plan = draft->plan;
     size_t count = draft->count, storage_count = draft->catalog->storages.count;
-    plan->array_bytes = count * (sizeof(maploc_tensor) + sizeof(ml_item) + sizeof(ml_buffer)) +
-                        (storage_count + 1) * sizeof(size_t);
+    plan->array_bytes =
+        count * (sizeof(maploc_tensor) + sizeof(ml_item) + sizeof(ml_buffer) + sizeof(ml_piece)) +
+        (storage_count + 1) * sizeof(size_t);
     plan->arrays = ml_pages_allocate(plan->array_bytes);
     if (!plan->arrays) return false;
     draft->tensors = plan->arrays;
     draft->items = (ml_item *)(draft->tensors + count);
     draft->first_on = (size_t *)(draft->items + count);
     plan->work.buffers = (ml_buffer *)(draft->first_on + storage_count);
+    plan->runs = (ml_piece *)(plan->work.buffers + count);
     return true;
 }
 
@@ -123,6 +125,7 @@ maploc_status ml_plan_make(ml_catalog *catalog, maploc_map given, const maploc_o
     static const maploc_policy no_policy;
     ml_draft draft = {.error = error, .catalog = catalog, .options = *options, .facts = facts};
     draft.policy = options->policy ? options->policy : &no_policy;
+    draft.granularities = facts->granularities;
     *plan = NULL;
     ML_TRY(maploc_policy_status(draft.policy, error));
     if (given.kind == MAPLOC_MAP_NONE && draft.policy->map_location)
@@ -139,9 +142,9 @@ maploc_status ml_plan_make(ml_catalog *catalog, maploc_map given, const maploc_o
 static uint64_t lower_budget(const ml_work *work, const ml_room *room, uint64_t granted) {
     if (room->refusals >= RETRIES) return 0;
     uint64_t before = 0, refused = 0;
-    for (size_t i = 0; i < work->block_count && before <= granted; i++) {
-        if (!maploc_device_equal(work->blocks[i].device, room->device)) continue;
-        refused = work->blocks[i].nbytes;
+    for (size_t i = 0; i < work->slab_count && before <= granted; i++) {
+        if (!maploc_device_equal(work->slabs[i].device, room->device)) continue;
+        refused = work->slabs[i].nbytes;
         before = ml_add_saturating(before, refused);
     }
     if (room->refusals < HOPEFUL_RETRIES) granted = ml_add_saturating(granted, refused / 2);
@@ -176,7 +179,8 @@ maploc_status ml_plan_retry(const ml_plan *plan, maploc_device full, uint64_t gr
     ml_draft draft;
     bool helps = false, copied = ml_draft_copy(plan->draft, &draft, &next->arena);
     next->work.buffers = ML_NEW(&next->arena, ml_buffer, draft.count);
-    copied &= next->work.buffers != NULL;
+    next->runs = ML_NEW(&next->arena, ml_piece, draft.count);
+    copied &= next->work.buffers && next->runs;
     draft.plan = next;
     draft.error = &own;
     maploc_status status = copied ? run_again(&draft, full, granted, &helps) : ml_fail_memory(&own);

@@ -3,12 +3,14 @@
 #ifndef ML_PLAN_PLAN_H
 #define ML_PLAN_PLAN_H
 
+#include "base/granularity.h"
 #include "catalog/catalog.h"
-#include "plan/buffer.h"
+#include "plan/work/buffer.h"
 
 /* Asked on the calling thread, and only when the answer matters: a plan for the CPU asks nothing,
  * and gpu_bytes, which creates a context, only of GPUs that a memory policy considers. */
 typedef struct ml_facts {
+    ml_granularities granularities;
     /* With a count of 0, `reason` may be given a message that says why. */
     int (*gpu_count)(void *context, maploc_error *reason);
     int (*current_gpu)(void *context);
@@ -19,7 +21,7 @@ typedef struct ml_facts {
 
 typedef struct ml_device_use {
     maploc_device device;
-    uint64_t nbytes; /* the sum of its blocks */
+    uint64_t nbytes; /* the sum of its slabs */
 } ml_device_use;
 
 /* Immutable once made. A checkpoint keeps a reference, for the names, shapes and values. */
@@ -41,6 +43,7 @@ typedef struct ml_plan {
     /* The planner's own. */
     void *arrays; /* one allocation for all that has an element per tensor or storage */
     size_t array_bytes;
+    ml_piece *runs;               /* the piece of each buffer that is one run */
     ml_table own_names;           /* where the catalog's do not serve */
     const ml_layer **layers;      /* of each named tensor; NULL if the file records none */
     const struct ml_draft *draft; /* to plan again from; NULL without a fallback */
@@ -51,7 +54,7 @@ typedef struct ml_plan {
 maploc_status ml_plan_make(ml_catalog *catalog, maploc_map map, const maploc_options *options,
                            const ml_facts *facts, ml_plan **plan, maploc_error *error);
 
-/* After `full` refused a block, having granted `granted` bytes: plans again with a lower budget
+/* After `full` refused a slab, having granted `granted` bytes: plans again with a lower budget
  * there, without the map, the policy or the facts. Leaves `*again` NULL where no fallback was asked
  * for or none can help. Repeating this ends after a few rounds. */
 maploc_status ml_plan_retry(const ml_plan *plan, maploc_device full, uint64_t granted,

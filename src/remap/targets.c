@@ -3,7 +3,7 @@
 #include "base/checked.h"
 #include "base/device_name.h"
 #include "plan/plan.h"
-#include "plan/policy.h"
+#include "plan/policy/policy.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #define ML_REMAP_TARGETS_H
 
 #include "check/tag.h"
-#include "plan/map.h"
+#include "plan/policy/map.h"
 
 struct ml_facts;
 

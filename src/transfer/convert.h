@@ -2,7 +2,7 @@
 #ifndef ML_TRANSFER_CONVERT_H
 #define ML_TRANSFER_CONVERT_H
 
-#include "plan/buffer.h"
+#include "piece/piece.h"
 #include "transfer/kernels.h"
 
 /* A zeroed one is ready to be prepared. */

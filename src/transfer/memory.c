@@ -65,8 +65,7 @@ static maploc_status add_memory(ml_allocation *allocation, ml_memory_kind kind, 
 
 static maploc_status ask_caller(const maploc_options *options, ml_memory *memory,
                                 maploc_error *error) {
-    size_t alignment =
-        memory->owner.type == MAPLOC_DEVICE_CUDA ? ML_GPU_ALIGNMENT : ML_HOST_ALIGNMENT;
+    size_t alignment = ml_backend_of(memory->owner)->granularity.alignment;
     memory->release = options->release;
     memory->user = options->allocator_user;
     memory->data = options->allocate(memory->owner, memory->nbytes, alignment, memory->user);
@@ -79,7 +78,7 @@ static maploc_status ask_caller(const maploc_options *options, ml_memory *memory
     return MAPLOC_OK;
 }
 
-/* The blocks of one device, from the first of them on. */
+/* The slabs of one device, from the first of them on. */
 struct request {
     const ml_work *work;
     const maploc_options *options;
@@ -90,12 +89,12 @@ struct request {
 static void explain_refusal(const struct request *request, maploc_error *error) {
     const ml_work *work = request->work;
     ml_allocation *allocation = request->allocation;
-    allocation->full = work->blocks[request->first].device;
+    allocation->full = work->slabs[request->first].device;
     uint64_t needed = 0;
-    for (size_t i = request->first; i < work->block_count; i++) {
-        if (!maploc_device_equal(work->blocks[i].device, allocation->full)) continue;
-        needed += work->blocks[i].nbytes;
-        if (allocation->memories[i]->data) allocation->granted += work->blocks[i].nbytes;
+    for (size_t i = request->first; i < work->slab_count; i++) {
+        if (!maploc_device_equal(work->slabs[i].device, allocation->full)) continue;
+        needed += work->slabs[i].nbytes;
+        if (allocation->memories[i]->data) allocation->granted += work->slabs[i].nbytes;
     }
     ml_error_prepend(error, "%s gave %s of the %s needed (",
                      maploc_device_name(allocation->full).text,
@@ -110,8 +109,8 @@ static void explain_refusal(const struct request *request, maploc_error *error) 
 static maploc_status allocate_on_device(void *context, maploc_error *error) {
     const struct request *request = context;
     const ml_work *work = request->work;
-    for (size_t i = request->first; i < work->block_count; i++) {
-        if (!maploc_device_equal(work->blocks[i].device, work->blocks[request->first].device))
+    for (size_t i = request->first; i < work->slab_count; i++) {
+        if (!maploc_device_equal(work->slabs[i].device, work->slabs[request->first].device))
             continue;
         ml_memory *memory = request->allocation->memories[i];
         const ml_backend *backend = ml_backend_of(memory->owner);
@@ -137,22 +136,22 @@ static maploc_status choose_pinning_gpu(const ml_work *work, maploc_device *gpu,
     return status;
 }
 
-static maploc_status allocate_blocks(const ml_work *work, const maploc_options *options,
-                                     ml_allocation *allocation, maploc_error *error) {
+static maploc_status allocate_slabs(const ml_work *work, const maploc_options *options,
+                                    ml_allocation *allocation, maploc_error *error) {
     maploc_device pinning_gpu = {MAPLOC_DEVICE_UNSET, 0};
-    for (size_t i = 0; i < work->block_count; i++) {
-        const ml_block *block = &work->blocks[i];
-        bool pinned = options->pinned && block->device.type == MAPLOC_DEVICE_CPU;
+    for (size_t i = 0; i < work->slab_count; i++) {
+        const ml_slab *slab = &work->slabs[i];
+        bool pinned = options->pinned && slab->device.type == MAPLOC_DEVICE_CPU;
         if (pinned && pinning_gpu.type == MAPLOC_DEVICE_UNSET)
             ML_TRY(choose_pinning_gpu(work, &pinning_gpu, error));
         ml_memory_kind kind = options->allocate ? ML_MEMORY_CALLERS
                               : pinned          ? ML_MEMORY_PINNED
                                                 : ML_MEMORY_OWN;
         ml_memory *memory;
-        ML_TRY(add_memory(allocation, kind, pinned ? pinning_gpu : block->device, block->nbytes,
+        ML_TRY(add_memory(allocation, kind, pinned ? pinning_gpu : slab->device, slab->nbytes,
                           &memory, error));
     }
-    for (size_t i = 0; i < work->block_count; i++) {
+    for (size_t i = 0; i < work->slab_count; i++) {
         if (allocation->memories[i]->data) continue;
         struct request request = {work, options, allocation, i};
         maploc_device runner = options->allocate ? maploc_cpu() : allocation->memories[i]->owner;
@@ -179,8 +178,8 @@ static maploc_status check_address(const ml_buffer *buffer, maploc_error *error)
 /* `mapped` has the source of each of the allocation's mappings. */
 static maploc_status land_in_mapping(const ml_buffer *buffer, size_t first_mapping,
                                      const ml_source **mapped, ml_allocation *allocation,
-                                     ml_landing *landing, maploc_error *error) {
-    const ml_record *record = buffer->origin.record;
+                                     ml_buffer_data *landing, maploc_error *error) {
+    const ml_record *record = buffer->pieces->origin.record;
     const ml_source *source = record->source;
     landing->data = (unsigned char *)source->memory;
     if (!landing->data) {
@@ -197,7 +196,7 @@ static maploc_status land_in_mapping(const ml_buffer *buffer, size_t first_mappi
         landing->data = landing->memory->data;
     }
     landing->data +=
-        record->offset + buffer->selection.first * maploc_dtype_size(buffer->conversion.from);
+        record->offset + buffer->pieces->from * maploc_dtype_size(buffer->pieces->conversion.from);
     return MAPLOC_OK;
 }
 
@@ -205,15 +204,15 @@ static maploc_status land_buffers(const ml_work *work, const ml_source **mapped,
                                   ml_allocation *allocation, maploc_error *error) {
     for (size_t i = 0; i < work->buffer_count; i++) {
         const ml_buffer *buffer = &work->buffers[i];
-        ml_landing *landing = &allocation->landings[i];
-        if (buffer->destination == ML_TO_BLOCK) {
-            landing->memory = allocation->memories[buffer->block];
-            landing->data = (unsigned char *)landing->memory->data + buffer->block_offset;
+        ml_buffer_data *landing = &allocation->landings[i];
+        if (buffer->destination == ML_TO_SLAB) {
+            landing->memory = allocation->memories[buffer->slab];
+            landing->data = (unsigned char *)landing->memory->data + buffer->slab_offset;
         } else if (buffer->destination == ML_TO_CALLER) {
             ML_TRY(check_address(buffer, error));
             landing->data = buffer->address;
         } else if (buffer->destination == ML_TO_MAPPING) {
-            ML_TRY(land_in_mapping(buffer, work->block_count, mapped, allocation, landing, error));
+            ML_TRY(land_in_mapping(buffer, work->slab_count, mapped, allocation, landing, error));
         }
     }
     return MAPLOC_OK;
@@ -221,12 +220,13 @@ static maploc_status land_buffers(const ml_work *work, const ml_source **mapped,
 
 maploc_status ml_allocate(const ml_work *work, const maploc_options *options,
                           ml_allocation *allocation, maploc_error *error) {
-    size_t most_memories = work->block_count + (options->mmap ? work->buffer_count : 0) + 1;
+    size_t most_memories = work->slab_count + (options->mmap ? work->buffer_count : 0) + 1;
     const ml_source **mapped = calloc(most_memories, sizeof *mapped);
-    *allocation = (ml_allocation){.landings = calloc(work->buffer_count + 1, sizeof(ml_landing)),
-                                  .memories = calloc(most_memories, sizeof(ml_memory *))};
+    *allocation =
+        (ml_allocation){.landings = calloc(work->buffer_count + 1, sizeof(ml_buffer_data)),
+                        .memories = calloc(most_memories, sizeof(ml_memory *))};
     maploc_status status = mapped && allocation->landings && allocation->memories
-                               ? allocate_blocks(work, options, allocation, error)
+                               ? allocate_slabs(work, options, allocation, error)
                                : ml_fail_memory(error);
     if (status == MAPLOC_OK) status = land_buffers(work, mapped, allocation, error);
     free(mapped);

@@ -3,7 +3,7 @@
 #define ML_TRANSFER_MEMORY_H
 
 #include "base/shared.h"
-#include "plan/buffer.h"
+#include "plan/work/buffer.h"
 
 typedef enum ml_memory_kind {
     ML_MEMORY_OWN,     /* from the device's back end */
@@ -27,22 +27,22 @@ typedef struct ml_memory {
 void ml_memory_release(ml_memory *memory);
 
 /* Where one buffer is. */
-typedef struct ml_landing {
+typedef struct ml_buffer_data {
     unsigned char *data; /* NULL for ML_TO_NOWHERE */
     ml_memory *memory;   /* NULL where the library does not own it */
     bool verified;
-} ml_landing;
+} ml_buffer_data;
 
 /* The memory for a piece of work, with one reference to each allocation. */
 typedef struct ml_allocation {
-    ml_landing *landings; /* one for each buffer */
-    ml_memory **memories; /* those of the blocks, then the mappings */
+    ml_buffer_data *landings; /* one for each buffer */
+    ml_memory **memories;     /* those of the slabs, then the mappings */
     size_t memory_count;
-    maploc_device full; /* after a failure: the device that refused a block, else unset */
+    maploc_device full; /* after a failure: the device that refused a slab, else unset */
     uint64_t granted;   /* and the bytes that it gave before */
 } ml_allocation;
 
-/* Allocates every block, maps what is to be mapped, and checks that the caller's memory is on the
+/* Allocates every slab, maps what is to be mapped, and checks that the caller's memory is on the
  * GPUs that it is said to be on. A failure leaves nothing to free. */
 maploc_status ml_allocate(const ml_work *work, const maploc_options *options,
                           ml_allocation *allocation, maploc_error *error);

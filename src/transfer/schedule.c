@@ -13,16 +13,16 @@ enum {
 };
 
 static const ml_source *source_of(const ml_task *task) {
-    const ml_record *record = task->buffer->origin.record;
+    const ml_record *record = task->piece->origin.record;
     return record ? record->source : NULL;
 }
 
 static bool continues_job(const ml_task *task, uint64_t job_bytes) {
     const ml_task *before = task - 1;
-    const ml_record *record = task->buffer->origin.record;
+    const ml_record *record = task->piece->origin.record;
     if (ml_buffer_gpu(task->buffer) != ml_buffer_gpu(before->buffer)) return false;
     /* Only one thread can follow a deflate stream. */
-    if (record && record->deflated && record == before->buffer->origin.record) return true;
+    if (record && record->deflated && record == before->piece->origin.record) return true;
     /* A narrowing cast reads up to four times what it writes before it reaches its cut. */
     uint64_t limit = task->axes || task->check_only ? ML_JOB_BYTES : 4 * ML_JOB_BYTES;
     return !before->ends_job && job_bytes < limit && source_of(task) == source_of(before);
@@ -52,7 +52,7 @@ static bool deserves_direct(const ml_job *first, const ml_job *end) {
     if (nbytes < SMALLEST_DIRECT_BYTES) return false;
     for (ptrdiff_t i = 0; i < CACHE_SAMPLES; i++) {
         const ml_task *task = first[(end - first) * (2 * i + 1) / (2 * CACHE_SAMPLES)].first;
-        const ml_record *record = task->buffer->origin.record;
+        const ml_record *record = task->piece->origin.record;
         if (!record->deflated && ml_source_is_cold(record->source, record->offset + task->start,
                                                    task->end - task->start))
             return true;
@@ -89,13 +89,13 @@ static maploc_status add_tasks(ml_schedule *schedule, const ml_work *work, maplo
         ML_TRY(ml_tasks_add_buffer(&schedule->tasks, buffer, &schedule->arena, error));
         int gpu = ml_buffer_gpu(buffer);
         if (gpu > schedule->last_gpu) schedule->last_gpu = gpu;
-        if (gpu != ML_NO_GPU && !ml_buffer_comes_from_gpu(buffer))
+        if (gpu != ML_NO_GPU && !ml_comes_from_gpu(buffer->pieces))
             schedule->staged_nbytes += ml_round_up(buffer->nbytes, ML_GPU_ALIGNMENT);
     }
     return MAPLOC_OK;
 }
 
-maploc_status ml_schedule_make(ml_schedule *schedule, const ml_work *work, ml_landing *landings,
+maploc_status ml_schedule_make(ml_schedule *schedule, const ml_work *work, ml_buffer_data *landings,
                                const maploc_options *options, maploc_error *error) {
     *schedule = (ml_schedule){.last_gpu = ML_NO_GPU};
     ML_TRY(add_tasks(schedule, work, error));

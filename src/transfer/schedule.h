@@ -15,7 +15,7 @@ typedef struct ml_job {
 typedef struct ml_schedule {
     ml_arena arena;
     ml_tasks tasks;
-    ml_checks checks;
+    ml_crc_shares checks;
     ML_VECTOR(ml_job) jobs; /* the GPUs take turns, so that all are fed at once */
     ML_VECTOR(int) direct_descriptors;
     uint64_t nbytes;        /* that the tasks read */
@@ -24,7 +24,7 @@ typedef struct ml_schedule {
 } ml_schedule;
 
 /* Free it after a failure too. */
-maploc_status ml_schedule_make(ml_schedule *schedule, const ml_work *work, ml_landing *landings,
+maploc_status ml_schedule_make(ml_schedule *schedule, const ml_work *work, ml_buffer_data *landings,
                                const maploc_options *options, maploc_error *error);
 void ml_schedule_free(ml_schedule *schedule);
 

@@ -11,19 +11,21 @@
 #define TILE_BYTES (4 * ML_CHUNK_BYTES)
 
 static maploc_status add(ml_tasks *tasks, ml_task task, maploc_error *error) {
-    task.check = ML_NO_CHECK;
+    task.check = ML_NO_SHARE;
     return ML_PUSH(tasks, task) ? MAPLOC_OK : ml_fail_memory(error);
 }
 
-static maploc_status add_run(ml_tasks *tasks, const ml_buffer *buffer, uint64_t from, uint64_t to,
-                             uint64_t count, maploc_error *error) {
-    size_t from_size = maploc_dtype_size(buffer->conversion.from);
-    size_t to_size = maploc_dtype_size(buffer->conversion.to);
-    uint64_t base = buffer->destination == ML_TO_BLOCK ? buffer->block_offset : 0;
+static maploc_status add_run(ml_tasks *tasks, const ml_buffer *buffer, const ml_piece *piece,
+                             maploc_error *error) {
+    uint64_t from = piece->from, to = piece->to, count = piece->count;
+    size_t from_size = maploc_dtype_size(piece->conversion.from);
+    size_t to_size = maploc_dtype_size(piece->conversion.to);
+    uint64_t base = buffer->destination == ML_TO_SLAB ? buffer->slab_offset : 0;
     while (count > 0) {
         uint64_t room = (ML_JOB_BYTES - (base + to * to_size) % ML_JOB_BYTES) / to_size;
         uint64_t taken = ml_min(count, room);
         ml_task task = {.buffer = buffer,
+                        .piece = piece,
                         .start = from * from_size,
                         .end = (from + taken) * from_size,
                         .to = to,
@@ -71,25 +73,25 @@ static tiling choose_tiling(const ml_box *box, size_t element_size) {
 
 static maploc_status add_piece(ml_tasks *tasks, const ml_buffer *buffer, const ml_piece *piece,
                                ml_arena *arena, maploc_error *error) {
+    if (piece->rank == 0) return add_run(tasks, buffer, piece, error);
     ml_box box;
     ml_box_of_piece(&box, piece);
     ml_box_arrange(&box, ML_ORIGIN_ORDER);
-    uint64_t from = (uint64_t)piece->from_offset, to = (uint64_t)piece->to_offset;
     if (box.rank == 1 && box.axes[0].from == 1 && box.axes[0].to == 1)
-        return add_run(tasks, buffer, from, to, box.axes[0].length, error);
+        return add_run(tasks, buffer, piece, error);
 
-    size_t size = maploc_dtype_size(buffer->conversion.from);
+    size_t size = maploc_dtype_size(piece->conversion.from);
     tiling cut = choose_tiling(&box, size);
-    ml_task task = {.buffer = buffer, .rank = (uint8_t)(box.rank - cut.axis)};
+    ml_task task = {.buffer = buffer, .piece = piece, .rank = (uint8_t)(box.rank - cut.axis)};
     task.axes = ml_arena_copy(arena, &box.axes[cut.axis], task.rank * sizeof(ml_axis));
     if (!task.axes) return ml_fail_memory(error);
     ml_walk walk;
     ml_walk_start(&walk, box.axes, cut.axis + 1, cut.rows);
     do {
         task.rows = walk.length;
-        task.start = (from + walk.from) * size;
+        task.start = (piece->from + walk.from) * size;
         task.end = task.start + span_of(task.axes, task.rows, cut.inner) * size;
-        task.to = to + walk.to;
+        task.to = piece->to + walk.to;
         ML_TRY(add(tasks, task, error));
     } while (ml_walk_next(&walk));
     return MAPLOC_OK;
@@ -104,27 +106,27 @@ static bool has_sign(maploc_dtype dtype) {
 maploc_status ml_tasks_add_buffer(ml_tasks *tasks, const ml_buffer *buffer, ml_arena *arena,
                                   maploc_error *error) {
     if (buffer->destination == ML_TO_NOWHERE) return MAPLOC_OK;
-    if (buffer->conversion.negate && !has_sign(buffer->conversion.from))
-        return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED,
-                       "tensor \"%.300s\" is marked as negated, which means nothing for %s",
-                       buffer->name, maploc_dtype_name(buffer->conversion.from));
     /* A task that reads nothing still makes the record known to the CRC checks. */
     if (buffer->destination == ML_TO_MAPPING)
-        return add(tasks, (ml_task){.buffer = buffer, .check_only = true}, error);
-    const ml_selection *selection = &buffer->selection;
-    for (size_t i = 0; i < selection->piece_count; i++)
-        ML_TRY(add_piece(tasks, buffer, &selection->pieces[i], arena, error));
-    return selection->piece_count
-               ? MAPLOC_OK
-               : add_run(tasks, buffer, selection->first, 0, selection->count, error);
+        return add(tasks, (ml_task){.buffer = buffer, .piece = buffer->pieces, .check_only = true},
+                   error);
+    for (size_t i = 0; i < buffer->piece_count; i++) {
+        const ml_piece *piece = &buffer->pieces[i];
+        if (piece->conversion.negate && !has_sign(piece->conversion.from))
+            return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED,
+                           "tensor \"%.300s\" is marked as negated, which means nothing for %s",
+                           buffer->name, maploc_dtype_name(piece->conversion.from));
+        ML_TRY(add_piece(tasks, buffer, piece, arena, error));
+    }
+    return MAPLOC_OK;
 }
 
 static int compare_origins(const void *left, const void *right) {
     const ml_task *a = left, *b = right;
-    const ml_record *x = a->buffer->origin.record, *y = b->buffer->origin.record;
+    const ml_record *x = a->piece->origin.record, *y = b->piece->origin.record;
     int order = 0;
     if (!x || !y)
-        order = ml_order((uintptr_t)a->buffer->origin.memory, (uintptr_t)b->buffer->origin.memory);
+        order = ml_order((uintptr_t)a->piece->origin.memory, (uintptr_t)b->piece->origin.memory);
     else if (x->source != y->source)
         order = ml_order((uintptr_t)x->source, (uintptr_t)y->source);
     else

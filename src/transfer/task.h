@@ -5,20 +5,21 @@
 #include "base/arena.h"
 #include "base/checked.h"
 #include "base/vector.h"
-#include "transfer/box.h"
+#include "piece/box.h"
 #include "transfer/work.h"
 
-/* What a thread takes at a time. Runs are cut where their block passes a multiple of this, so that
+/* What a thread takes at a time. Runs are cut where their slab passes a multiple of this, so that
  * each huge page is faulted in by one thread. */
 #define ML_JOB_BYTES (4 * ML_MIB)
 
 /* What is read, checked and converted in one go, so that it is still in the core's cache. */
 #define ML_CHUNK_BYTES (256 * ML_KIB)
 
-#define ML_NO_CHECK SIZE_MAX
+#define ML_NO_SHARE SIZE_MAX
 
 typedef struct ml_task {
     const ml_buffer *buffer;
+    const ml_piece *piece;
     uint64_t start, end; /* bytes of the origin */
     uint64_t to;         /* the element of the buffer that gets the first */
 
@@ -29,7 +30,7 @@ typedef struct ml_task {
 
     bool check_only; /* read for the CRC, and put nowhere */
     bool ends_job;
-    size_t check; /* its ml_check, or ML_NO_CHECK */
+    size_t check; /* its ml_crc_share, or ML_NO_SHARE */
 } ml_task;
 
 typedef ML_VECTOR(ml_task) ml_tasks;

@@ -18,7 +18,7 @@ enum {
 
 typedef struct pool {
     const ml_work *work;
-    const ml_landing *landings;
+    const ml_buffer_data *landings;
     const maploc_options *options;
     ml_schedule schedule;
     size_t slot_bytes;
@@ -203,7 +203,7 @@ static maploc_status run_schedule(pool *p, maploc_error *error) {
     return p->failed ? error->code : MAPLOC_OK;
 }
 
-maploc_status ml_fill(const ml_work *work, ml_landing *landings, const maploc_options *options,
+maploc_status ml_fill(const ml_work *work, ml_buffer_data *landings, const maploc_options *options,
                       maploc_error *error) {
     pool p = {.work = work,
               .landings = landings,

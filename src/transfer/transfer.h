@@ -6,7 +6,7 @@
 
 /* Fills every buffer at its landing, and marks those that were verified. Whatever the outcome, no
  * thread runs and no copy is in flight afterwards. */
-maploc_status ml_fill(const ml_work *work, ml_landing *landings, const maploc_options *options,
+maploc_status ml_fill(const ml_work *work, ml_buffer_data *landings, const maploc_options *options,
                       maploc_error *error);
 
 #endif

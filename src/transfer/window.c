@@ -18,7 +18,7 @@ void ml_window_begin_job(ml_window *window, const ml_job *job, maploc_read_mode 
     window->direct = job->direct;
     if (job->direct < 0 || mode == MAPLOC_READ_DIRECT) return;
     const ml_task *last = job->end - 1;
-    const ml_record *from = job->first->buffer->origin.record, *to = last->buffer->origin.record;
+    const ml_record *from = job->first->piece->origin.record, *to = last->piece->origin.record;
     uint64_t start = from->offset + job->first->start;
     if (!ml_source_is_cold(from->source, start, to->offset + last->end - start))
         window->direct = -1;
@@ -41,7 +41,7 @@ maploc_status ml_window_scratch(ml_window *window, size_t nbytes, unsigned char 
 static uint64_t look_ahead(const ml_window *window, const ml_task *task, uint64_t end,
                            uint64_t limit) {
     for (; task < window->job_end && end < limit; task++) {
-        const ml_record *record = task->buffer->origin.record;
+        const ml_record *record = task->piece->origin.record;
         if (record->deflated || record->offset + task->start > end + LARGEST_SHARED_GAP) break;
         uint64_t task_end = record->offset + task->end;
         if (window->direct >= 0)
@@ -74,7 +74,7 @@ static maploc_status refill(ml_window *window, const ml_source *source, uint64_t
 static maploc_status read_record(ml_window *window, const ml_task *task, uint64_t start,
                                  size_t nbytes, unsigned char *place, const unsigned char **bytes,
                                  maploc_error *error) {
-    const ml_record *record = task->buffer->origin.record;
+    const ml_record *record = task->piece->origin.record;
     uint64_t at = record->offset + start, end = at + nbytes;
     bool held = window->source == record->source && at >= window->start && end <= window->end;
     if (!record->deflated && !held) {
@@ -98,7 +98,7 @@ maploc_status ml_window_read(ml_window *window, const ml_task *task, uint64_t st
     maploc_status status = read_record(window, task, start, nbytes, place, bytes, error);
     if (status != MAPLOC_OK) {
         ml_error_prepend(error, "tensor \"%.300s\": ", task->buffer->name);
-        ml_error_in_file(error, task->buffer->origin.record->source->name);
+        ml_error_in_file(error, task->piece->origin.record->source->name);
     }
     return status;
 }

@@ -5,7 +5,7 @@
 #include <fenv.h>
 #include <string.h>
 
-static const ml_landing *landing_of(const ml_worker *worker, const ml_task *task) {
+static const ml_buffer_data *landing_of(const ml_worker *worker, const ml_task *task) {
     return &worker->landings[task->buffer - worker->work->buffers];
 }
 
@@ -26,7 +26,7 @@ static size_t chunk_elements(const ml_worker *worker, const ml_task *task) {
 /* Where to write the bytes that belong at `offset` of the task's buffer. */
 static maploc_status output(ml_worker *worker, const ml_task *task, uint64_t offset, size_t nbytes,
                             unsigned char **out, maploc_error *error) {
-    const ml_landing *landing = landing_of(worker, task);
+    const ml_buffer_data *landing = landing_of(worker, task);
     *out = landing->data + offset;
     if (!is_staged(task)) return MAPLOC_OK;
     const void *region = landing->memory ? (const void *)landing->memory : landing;
@@ -35,7 +35,7 @@ static maploc_status output(ml_worker *worker, const ml_task *task, uint64_t off
 
 static maploc_status copy_from_gpu(ml_worker *worker, const ml_task *task, void *to,
                                    maploc_device to_device, bool wait, maploc_error *error) {
-    const ml_origin *origin = &task->buffer->origin;
+    const ml_origin *origin = &task->piece->origin;
     ml_copy copy = {.to = to,
                     .from = (const unsigned char *)origin->memory + task->start,
                     .to_device = to_device,
@@ -48,24 +48,24 @@ static maploc_status copy_from_gpu(ml_worker *worker, const ml_task *task, void 
 /* Makes part of an origin on the host readable, and adds it to the task's CRC. */
 static maploc_status input(ml_worker *worker, const ml_task *task, uint64_t start, size_t nbytes,
                            unsigned char *place, const unsigned char **in, maploc_error *error) {
-    const ml_origin *origin = &task->buffer->origin;
+    const ml_origin *origin = &task->piece->origin;
     if (!origin->record) {
         *in = (const unsigned char *)origin->memory + start;
         return MAPLOC_OK;
     }
     ML_TRY(ml_window_read(&worker->window, task, start, nbytes, place, in, error));
-    if (task->check == ML_NO_CHECK) return MAPLOC_OK;
-    ml_check *check = &worker->checks[task->check];
+    if (task->check == ML_NO_SHARE) return MAPLOC_OK;
+    ml_crc_share *check = &worker->checks[task->check];
     uint64_t first = task->end - check->nbytes;
     size_t others = first > start ? ml_min(first - start, nbytes) : 0;
     check->crc = ml_crc32(check->crc, *in + others, nbytes - others);
     return MAPLOC_OK;
 }
 
-/* Zeros up to the next buffer of the block let one copy carry both. */
+/* Zeros up to the next buffer of the slab let one copy carry both. */
 static maploc_status pad(ml_worker *worker, const ml_task *task, maploc_error *error) {
     const ml_buffer *buffer = task->buffer;
-    uint64_t room = landing_of(worker, task)->memory->nbytes - buffer->block_offset;
+    uint64_t room = landing_of(worker, task)->memory->nbytes - buffer->slab_offset;
     size_t nbytes = ml_min(ml_round_up(buffer->nbytes, ML_GPU_ALIGNMENT), room) - buffer->nbytes;
     if (nbytes == 0) return MAPLOC_OK;
     unsigned char *out;
@@ -79,7 +79,7 @@ static maploc_status write_run(ml_worker *worker, const ml_task *task, maploc_er
     const ml_buffer *buffer = task->buffer;
     uint64_t offset = task->to * converter->to_size;
     /* Loaded memory needs no conversion. */
-    if (ml_buffer_comes_from_gpu(buffer))
+    if (ml_comes_from_gpu(task->piece))
         return copy_from_gpu(worker, task, landing_of(worker, task)->data + offset, buffer->device,
                              false, error);
     size_t chunk = chunk_elements(worker, task) * converter->from_size;
@@ -89,19 +89,19 @@ static maploc_status write_run(ml_worker *worker, const ml_task *task, maploc_er
         const unsigned char *in;
         if (!task->check_only)
             ML_TRY(output(worker, task, offset, count * converter->to_size, &out, error));
-        ML_TRY(input(worker, task, start, nbytes, ml_converts(&buffer->conversion) ? NULL : out,
-                     &in, error));
+        ML_TRY(input(worker, task, start, nbytes,
+                     ml_converts(&task->piece->conversion) ? NULL : out, &in, error));
         if (out && in != out) ml_convert(converter, out, in, 1, count);
         offset += count * converter->to_size;
     }
-    bool ends_buffer = buffer->destination == ML_TO_BLOCK && offset == buffer->nbytes;
+    bool ends_buffer = buffer->destination == ML_TO_SLAB && offset == buffer->nbytes;
     return is_staged(task) && ends_buffer ? pad(worker, task, error) : MAPLOC_OK;
 }
 
 static maploc_status read_tile(ml_worker *worker, const ml_task *task, const unsigned char **in,
                                maploc_error *error) {
     size_t nbytes = task->end - task->start;
-    if (!ml_buffer_comes_from_gpu(task->buffer))
+    if (!ml_comes_from_gpu(task->piece))
         return input(worker, task, task->start, nbytes, NULL, in, error);
     unsigned char *scratch;
     ML_TRY(ml_window_scratch(&worker->window, nbytes, &scratch, error));
@@ -118,7 +118,7 @@ static maploc_status write_tile(ml_worker *worker, const ml_task *task, maploc_e
     box.rank = task->rank;
     memcpy(box.axes, task->axes, box.rank * sizeof *box.axes);
     box.axes[0].length = task->rows;
-    ml_box_arrange(&box, ML_BUFFER_ORDER);
+    ml_box_arrange(&box, ML_RESULT_ORDER);
     if (box.axes[box.rank - 1].to != 1) box.axes[box.rank++] = (ml_axis){1, 1, 1};
 
     ml_walk walk;
@@ -134,8 +134,7 @@ static maploc_status write_tile(ml_worker *worker, const ml_task *task, maploc_e
 }
 
 maploc_status ml_worker_run(ml_worker *worker, const ml_task *task, maploc_error *error) {
-    const ml_conversion *conversion =
-        task->check_only ? &ML_PLAIN_BYTES : &task->buffer->conversion;
+    const ml_conversion *conversion = task->check_only ? &ML_PLAIN_BYTES : &task->piece->conversion;
     ml_converter_prepare(&worker->converter, conversion);
 
     /* A program built with -ffast-math flushes subnormal numbers, and its threads inherit that. */

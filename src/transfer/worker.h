@@ -8,8 +8,8 @@
 
 typedef struct ml_worker {
     const ml_work *work;
-    const ml_landing *landings;
-    ml_check *checks; /* shared, but each belongs to one task */
+    const ml_buffer_data *landings;
+    ml_crc_share *checks; /* shared, but each belongs to one task */
     ml_window window;
     ml_feeder feeder;
     ml_converter converter;

@@ -9,6 +9,7 @@ source "$root/tests/support/venv.sh"
 
 install_dependencies libcmocka-dev python3 python3-venv
 need_venv
-configure "$build" -DMAPLOC_TESTS=ON
+build=$build-bench
+configure "$build" -DMAPLOC_TESTS=ON -DMAPLOC_ASSERTS=OFF
 compile "$build" bench_maploc bench_floor
 exec "$venv/bin/python" "$root/tests/bench/bench.py" "$build/bin" --folder "$build/bench-files" "$@"

@@ -25,7 +25,7 @@ static atomic_ullong operations;
 /* Not a mutex: ThreadSanitizer would take that for order between the library's threads. */
 static atomic_flag blocks_busy = ATOMIC_FLAG_INIT;
 static void *blocks[MAX_BLOCKS];
-static long block_count, descriptors_before;
+static long slab_count, descriptors_before;
 static atomic_long mapped_bytes, threads;
 
 static long open_descriptors(void) {
@@ -42,7 +42,7 @@ void fault_begin(fault_kind kind, uint64_t skip, bool lasting) {
     first_to_fail = skip;
     is_lasting = lasting;
     operations = 0;
-    block_count = 0;
+    slab_count = 0;
     mapped_bytes = 0;
     threads = 0;
     descriptors_before = open_descriptors();
@@ -63,7 +63,7 @@ bool fault_is_due(fault_kind kind) {
 
 fault_outcome fault_end(void) {
     watching = false;
-    return (fault_outcome){operations > first_to_fail, block_count, mapped_bytes, threads,
+    return (fault_outcome){operations > first_to_fail, slab_count, mapped_bytes, threads,
                            open_descriptors() - descriptors_before};
 }
 
@@ -85,16 +85,16 @@ static void take_blocks(void) {
 
 void fault_note_block(void *block) {
     take_blocks();
-    if (block_count == MAX_BLOCKS) abort();
-    blocks[block_count++] = block;
+    if (slab_count == MAX_BLOCKS) abort();
+    blocks[slab_count++] = block;
     atomic_flag_clear(&blocks_busy);
 }
 
 void fault_forget_block(void *block) {
     take_blocks();
-    long i = block_count;
+    long i = slab_count;
     while (i > 0 && blocks[i - 1] != block) i--;
-    if (i > 0) blocks[i - 1] = blocks[--block_count];
+    if (i > 0) blocks[i - 1] = blocks[--slab_count];
     atomic_flag_clear(&blocks_busy);
 }
 

@@ -26,30 +26,30 @@ static void make_catalog(scene *s, uint64_t *seed, uint64_t most_elements) {
     }
 }
 
-static void check_blocks(const scene *s) {
+static void check_slabs(const scene *s) {
     const ml_work *work = &s->plan->plan->work;
     for (size_t i = 0; i < work->buffer_count; i++) {
         const ml_buffer *a = &work->buffers[i];
-        if (a->destination != ML_TO_BLOCK) continue;
-        assert_true(maploc_device_equal(a->device, work->blocks[a->block].device));
-        assert_true(ml_within(a->block_offset, a->nbytes, work->blocks[a->block].nbytes));
-        assert_int_equal(a->block_offset % (a->device.type == MAPLOC_DEVICE_CPU ? 64 : 256), 0);
+        if (a->destination != ML_TO_SLAB) continue;
+        assert_true(maploc_device_equal(a->device, work->slabs[a->slab].device));
+        assert_true(ml_within(a->slab_offset, a->nbytes, work->slabs[a->slab].nbytes));
+        assert_int_equal(a->slab_offset % (a->device.type == MAPLOC_DEVICE_CPU ? 64 : 256), 0);
         for (const ml_buffer *b = work->buffers; b < a; b++)
-            assert_true(b->destination != ML_TO_BLOCK || b->block != a->block ||
-                        b->block_offset + b->nbytes <= a->block_offset ||
-                        a->block_offset + a->nbytes <= b->block_offset);
+            assert_true(b->destination != ML_TO_SLAB || b->slab != a->slab ||
+                        b->slab_offset + b->nbytes <= a->slab_offset ||
+                        a->slab_offset + a->nbytes <= b->slab_offset);
     }
     for (int gpu = 0; gpu < s->machine.gpu_count; gpu++) {
         uint64_t sum = 0;
-        for (size_t i = 0; i < work->block_count; i++)
-            if (maploc_device_equal(work->blocks[i].device, maploc_cuda(gpu)))
-                sum += work->blocks[i].nbytes;
+        for (size_t i = 0; i < work->slab_count; i++)
+            if (maploc_device_equal(work->slabs[i].device, maploc_cuda(gpu)))
+                sum += work->slabs[i].nbytes;
         assert_int_equal(sum, maploc_plan_bytes(s->plan, maploc_cuda(gpu)));
         assert_true(sum <= s->gpu_bytes[gpu]);
     }
 }
 
-static void check_tensors(const scene *s, bool ties_kept, bool blocks_kept) {
+static void check_tensors(const scene *s, bool ties_kept, bool groups_kept) {
     const ml_plan *made = s->plan->plan;
     const ml_entry *entries = s->index->catalog->entries.items;
     assert_int_equal(made->named_count, s->index->catalog->entries.count);
@@ -66,7 +66,7 @@ static void check_tensors(const scene *s, bool ties_kept, bool blocks_kept) {
             const maploc_tensor *b = &made->tensors[j];
             if (ties_kept && entries[i].tensor.storage == entries[j].tensor.storage)
                 assert_int_equal(a->storage, b->storage);
-            if (blocks_kept && strncmp(a->name, b->name, a->name_length - 1) == 0)
+            if (groups_kept && strncmp(a->name, b->name, a->name_length - 1) == 0)
                 assert_true(maploc_device_equal(a->device, b->device));
         }
     }
@@ -81,8 +81,8 @@ static void check_same_again(scene *s, const char *map) {
         assert_int_equal(first->plan->tensors[i].storage, s->plan->plan->tensors[i].storage);
     for (size_t i = 0; i < first->plan->work.buffer_count; i++) {
         const ml_buffer *a = &first->plan->work.buffers[i], *b = &s->plan->plan->work.buffers[i];
-        assert_true(maploc_device_equal(a->device, b->device) && a->block == b->block &&
-                    a->block_offset == b->block_offset);
+        assert_true(maploc_device_equal(a->device, b->device) && a->slab == b->slab &&
+                    a->slab_offset == b->slab_offset);
     }
     maploc_plan_free(first);
 }
@@ -104,7 +104,7 @@ static void plans_are_complete_within_budget_and_repeatable(void **state) {
         }
         if (ruled || map >= 3) maploc_policy_fallback(s->policy, maploc_cpu());
         plan(s, maps[map]);
-        check_blocks(s);
+        check_slabs(s);
         check_tensors(s, !ruled, !ruled && map < 2);
         check_same_again(s, maps[map]);
         scene_end((void **)&s);
@@ -138,7 +138,7 @@ static void combined_rules_load_the_saved_values(void **state) {
         maploc_policy_cast(s->policy, "layers.*1", MAPLOC_FLOAT64, 0);
         maploc_policy_contiguous(s->policy, "*.p2", MAPLOC_OPTIONAL);
         load(s, "cpu");
-        check_blocks(s);
+        check_slabs(s);
         for (size_t i = 0; i < maploc_tensor_count(s->model); i++)
             check_loaded(s, maploc_tensor_at(s->model, i), rank);
         scene_end((void **)&s);

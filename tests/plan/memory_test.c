@@ -1,6 +1,8 @@
 /* Budgets, the memory policies, the fallback, and what is asked of allocators. */
 #include "scene.h"
 
+#include "device/device.h"
+
 static void add_layers(scene *s, const char *prefix, int count, uint64_t nbytes) {
     for (int i = 0; i < 2 * count; i++) {
         char name[64];
@@ -147,12 +149,12 @@ static void gpus_get_slabs_and_the_host_one_block(void **state) {
     use_gpus(s, 1, ML_GIB);
     plan(s, "cuda");
     const ml_work *work = &s->plan->plan->work;
-    assert_int_equal(work->block_count, 3);
-    assert_int_equal(work->blocks[0].nbytes, 18 * ML_MIB);
-    assert_int_equal(work->blocks[1].nbytes, 64 * ML_MIB);
-    assert_int_equal(work->blocks[2].nbytes, 10 * ML_MIB);
+    assert_int_equal(work->slab_count, 3);
+    assert_int_equal(work->slabs[0].nbytes, 18 * ML_MIB);
+    assert_int_equal(work->slabs[1].nbytes, 64 * ML_MIB);
+    assert_int_equal(work->slabs[2].nbytes, 10 * ML_MIB);
     plan(s, "cpu");
-    assert_int_equal(s->plan->plan->work.block_count, 1);
+    assert_int_equal(s->plan->plan->work.slab_count, 1);
     assert_int_equal(maploc_plan_bytes(s->plan, maploc_cpu()), 89 * ML_MIB + 64);
 }
 
@@ -253,7 +255,10 @@ static maploc_status free_bytes(void *questions, int gpu, uint64_t *usable, mapl
 
 static unsigned questions_for(scene *s, const char *map) {
     unsigned questions = 0;
-    ml_facts facts = {.gpu_count = count_gpus, .gpu_bytes = free_bytes, .context = &questions};
+    ml_facts facts = {.granularities = ml_device_granularities(),
+                      .gpu_count = count_gpus,
+                      .gpu_bytes = free_bytes,
+                      .context = &questions};
     ml_plan *result;
     assert_ok(ml_plan_make(s->index->catalog, map_of(map), &s->options, &facts, &result, &s->error),
               s->error);

@@ -1,7 +1,7 @@
 /* Patterns, and the rules that go by name alone: place, rename and only. */
 #include "scene.h"
 
-#include "plan/pattern.h"
+#include "plan/policy/pattern.h"
 
 static bool takes(const char *text, const char *name) {
     ml_pattern pattern = ml_pattern_read(text);

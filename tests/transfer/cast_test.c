@@ -54,16 +54,18 @@ static void blank_nans(maploc_dtype dtype, unsigned char *values, size_t count) 
 }
 
 static void convert(ml_conversion conversion, const void *from, void *to, size_t count) {
-    ml_buffer buffer = {.origin = {.memory = from, .device = maploc_cpu()},
-                        .selection = {.count = count},
-                        .conversion = conversion,
+    ml_piece run = {.origin = {.memory = from, .device = maploc_cpu()},
+                    .conversion = conversion,
+                    .count = count};
+    ml_buffer buffer = {.pieces = &run,
+                        .piece_count = 1,
                         .destination = ML_TO_CALLER,
                         .device = maploc_cpu(),
                         .name = "values"};
     maploc_options options = MAPLOC_OPTIONS_INIT;
     maploc_error error;
-    assert_ok(ml_fill(&(ml_work){.buffers = &buffer, .buffer_count = 1}, &(ml_landing){.data = to},
-                      &options, &error),
+    assert_ok(ml_fill(&(ml_work){.buffers = &buffer, .buffer_count = 1},
+                      &(ml_buffer_data){.data = to}, &options, &error),
               error);
 }
 

@@ -1,4 +1,5 @@
 /* The executor on made-up buffers, against a loop that takes one element at a time. */
+#include "base/arena.h"
 #include "base/checked.h"
 #include "source/direct.h"
 #include "support/random.h"
@@ -25,6 +26,8 @@ static struct {
     ml_source *source;
     ml_record stored, deflated;
 } file;
+
+static ml_arena pieces; /* of all tests */
 
 static int make_file(void **state) {
     uint64_t seed = 1;
@@ -60,20 +63,26 @@ static int make_file(void **state) {
 static int close_file(void **state) {
     ml_source_close(file.source);
     free(file.contents);
+    ml_arena_free(&pieces);
     return 0;
 }
 
+static ml_piece *piece_of(const ml_buffer *buffer) {
+    return (ml_piece *)buffer->pieces;
+}
+
 static ml_buffer bytes_of(const ml_record *record, uint64_t first, uint64_t count) {
-    return (ml_buffer){.origin = {.record = record},
-                       .selection = {.first = first, .count = count},
-                       .conversion = {.from = MAPLOC_UINT8, .to = MAPLOC_UINT8},
+    ml_piece run = {
+        .origin.record = record, .conversion = ML_PLAIN_BYTES, .count = count, .from = first};
+    return (ml_buffer){.pieces = ml_arena_copy(&pieces, &run, sizeof run),
+                       .piece_count = 1,
                        .destination = ML_TO_CALLER,
                        .device = maploc_cpu(),
                        .nbytes = count,
                        .name = "weight"};
 }
 
-static maploc_status fill(ml_buffer *buffers, ml_landing *landings, size_t count,
+static maploc_status fill(ml_buffer *buffers, ml_buffer_data *landings, size_t count,
                           maploc_options options, maploc_error *error) {
     return ml_fill(&(ml_work){.buffers = buffers, .buffer_count = count}, landings, &options,
                    error);
@@ -81,8 +90,8 @@ static maploc_status fill(ml_buffer *buffers, ml_landing *landings, size_t count
 
 typedef struct view {
     int64_t shape[RANK], from[RANK], to[RANK];
-    ml_piece piece;
-    size_t count, to_span;
+    ml_axis axes[RANK];
+    size_t first, count, to_span;
 } view;
 
 /* Permuted, with gaps, and now and then repeating or overlapping. False if it does not fit. */
@@ -112,15 +121,16 @@ static bool random_view(uint64_t *seed, size_t elements, view *v) {
         v->count *= (size_t)v->shape[d];
     }
     if (span > elements || v->to_span > 1 << 20) return false;
-    v->piece = (ml_piece){
-        RANK, v->shape, v->from, v->to, (int64_t)random_below(seed, elements - span + 1), 0};
+    v->first = random_below(seed, elements - span + 1);
+    for (size_t d = 0; d < RANK; d++)
+        v->axes[d] = (ml_axis){.length = v->shape[d], .from = v->from[d], .to = v->to[d]};
     return true;
 }
 
 static void copy_one_by_one(const view *v, size_t size, bool swap, unsigned char *to) {
     size_t part = size == 16 ? 8 : size;
     for (size_t n = 0; n < v->count; n++) {
-        size_t from_at = (size_t)v->piece.from_offset, to_at = 0;
+        size_t from_at = v->first, to_at = 0;
         for (size_t d = 0, rest = n; d < RANK; rest /= (size_t)v->shape[d++]) {
             from_at += rest % (size_t)v->shape[d] * (size_t)v->from[d];
             to_at += rest % (size_t)v->shape[d] * (size_t)v->to[d];
@@ -140,17 +150,22 @@ static void random_views_arrive_and_nothing_else_is_written(void **state) {
         view v;
         while (!random_view(&seed, CONTENT_BYTES / size, &v)) continue;
         ml_buffer buffer = bytes_of(round % 4 ? &file.stored : &file.deflated, 0, v.to_span * size);
-        buffer.selection = (ml_selection){.pieces = &v.piece, .piece_count = 1};
-        buffer.conversion = (ml_conversion){dtype, dtype, .swap = random_below(&seed, 3) == 0};
+        ml_piece *piece = piece_of(&buffer);
+        *piece = (ml_piece){.origin = piece->origin,
+                            .conversion = {dtype, dtype, .swap = random_below(&seed, 3) == 0},
+                            .rank = RANK,
+                            .axes = v.axes,
+                            .count = v.count,
+                            .from = v.first};
         maploc_options options = {.threads = 1 + round % 3,
                                   .verify = round % 7 ? MAPLOC_VERIFY_WHOLE : MAPLOC_VERIFY_ALWAYS,
                                   .read_mode = round % 11 ? MAPLOC_READ_AUTO : MAPLOC_READ_DIRECT};
         unsigned char *got = malloc(2 * buffer.nbytes), *expected = got + buffer.nbytes;
         assert_non_null(got);
         memset(got, UNTOUCHED, 2 * buffer.nbytes);
-        copy_one_by_one(&v, size, buffer.conversion.swap, expected);
+        copy_one_by_one(&v, size, piece->conversion.swap, expected);
         maploc_error error;
-        ml_landing landing = {.data = got};
+        ml_buffer_data landing = {.data = got};
         assert_ok(fill(&buffer, &landing, 1, options, &error), error);
         if (memcmp(got, expected, buffer.nbytes) != 0) fail_msg("round %d", round);
         if (options.verify == MAPLOC_VERIFY_ALWAYS) assert_true(landing.verified);
@@ -166,7 +181,7 @@ static void a_record_is_verified_when_its_buffers_cover_it(void **state) {
         size_t middle = 5000000, rest = middle + (size_t)gap;
         ml_buffer buffers[] = {bytes_of(&file.stored, rest, CONTENT_BYTES - rest),
                                bytes_of(&file.stored, 0, middle)};
-        ml_landing landings[] = {{.data = second}, {.data = first}};
+        ml_buffer_data landings[] = {{.data = second}, {.data = first}};
         assert_ok(fill(buffers, landings, 2, (maploc_options){0}, &error), error);
         assert_true(memcmp(first, file.contents, middle) == 0);
         assert_true(memcmp(second, file.contents + rest, CONTENT_BYTES - rest) == 0);
@@ -179,7 +194,7 @@ static void a_wrong_crc_counts_as_the_verify_option_says(void **state) {
     ml_record damaged = file.stored;
     damaged.crc ^= 1;
     ml_buffer whole = bytes_of(&damaged, 0, CONTENT_BYTES), part = bytes_of(&damaged, 100, 100);
-    ml_landing landing = {.data = first};
+    ml_buffer_data landing = {.data = first};
     maploc_error error;
     assert_ok(fill(&whole, &landing, 1, (maploc_options){.verify = MAPLOC_VERIFY_OFF}, &error),
               error);
@@ -197,18 +212,18 @@ static void a_deflate_stream_that_is_cut_or_wrong_is_an_error(void **state) {
     wrong.offset += 1;
     maploc_error error;
     ml_buffer buffer = bytes_of(&cut, 0, CONTENT_BYTES);
-    fill(&buffer, &(ml_landing){.data = first}, 1, (maploc_options){0}, &error);
+    fill(&buffer, &(ml_buffer_data){.data = first}, 1, (maploc_options){0}, &error);
     assert_error(error, MAPLOC_ERROR_CORRUPT, "\"weight\"", "ends early");
-    buffer.origin.record = &wrong;
-    fill(&buffer, &(ml_landing){.data = first}, 1, (maploc_options){0}, &error);
+    piece_of(&buffer)->origin.record = &wrong;
+    fill(&buffer, &(ml_buffer_data){.data = first}, 1, (maploc_options){0}, &error);
     assert_error(error, MAPLOC_ERROR_CORRUPT, "damaged");
 }
 
 static void a_negated_bool_is_refused(void **state) {
     ml_buffer buffer = bytes_of(&file.stored, 0, 4);
-    buffer.conversion = (ml_conversion){MAPLOC_BOOL, MAPLOC_BOOL, .negate = true};
+    piece_of(&buffer)->conversion = (ml_conversion){MAPLOC_BOOL, MAPLOC_BOOL, .negate = true};
     maploc_error error;
-    fill(&buffer, &(ml_landing){.data = first}, 1, (maploc_options){0}, &error);
+    fill(&buffer, &(ml_buffer_data){.data = first}, 1, (maploc_options){0}, &error);
     assert_error(error, MAPLOC_ERROR_UNSUPPORTED, "negated", "bool");
 }
 
@@ -234,7 +249,7 @@ static void small_neighbours_share_reads_and_start_no_thread(void **state) {
     };
     static ml_record records[COUNT];
     static ml_buffer buffers[COUNT];
-    static ml_landing landings[COUNT];
+    static ml_buffer_data landings[COUNT];
     watcher w = {.caller = pthread_self()};
     ml_source *source;
     maploc_error error;
@@ -246,7 +261,7 @@ static void small_neighbours_share_reads_and_start_no_thread(void **state) {
         size_t at = i * 7 % COUNT * PITCH;
         records[i] = (ml_record){source, at, SIZE, SIZE, crc32(0, file.contents + at, SIZE), false};
         buffers[i] = bytes_of(&records[i], 0, SIZE);
-        landings[i] = (ml_landing){.data = first + i * SIZE};
+        landings[i] = (ml_buffer_data){.data = first + i * SIZE};
     }
     assert_ok(fill(buffers, landings, COUNT, (maploc_options){0}, &error), error);
     for (size_t i = 0; i < COUNT; i++)
@@ -270,7 +285,7 @@ static void progress_rises_to_its_total_on_the_calling_thread(void **state) {
     ml_buffer buffer = bytes_of(&file.stored, 0, CONTENT_BYTES);
     maploc_options options = {.threads = 3, .progress = watch_progress, .progress_user = &w};
     maploc_error error;
-    assert_ok(fill(&buffer, &(ml_landing){.data = first}, 1, options, &error), error);
+    assert_ok(fill(&buffer, &(ml_buffer_data){.data = first}, 1, options, &error), error);
     assert_int_equal(w.done, CONTENT_BYTES);
     assert_int_equal(w.total, CONTENT_BYTES);
 }
@@ -278,10 +293,10 @@ static void progress_rises_to_its_total_on_the_calling_thread(void **state) {
 /* The same record eight times is enough for direct reads to be considered. */
 static void a_cold_file_gives_the_same_bytes(void **state) {
     ml_buffer buffers[8];
-    ml_landing landings[8];
+    ml_buffer_data landings[8];
     for (size_t i = 0; i < 8; i++) {
         buffers[i] = bytes_of(&file.stored, 0, CONTENT_BYTES);
-        landings[i] = (ml_landing){.data = malloc(CONTENT_BYTES)};
+        landings[i] = (ml_buffer_data){.data = malloc(CONTENT_BYTES)};
     }
     fsync(file.source->descriptor);
     posix_fadvise(file.source->descriptor, 0, 0, POSIX_FADV_DONTNEED);

@@ -137,22 +137,25 @@ static maploc_status reshape(ml_draft *draft, maploc_tensor *tensor, const axis 
 }
 
 /* `number` picks one run of each axis, the last axis counting fastest. */
-static void fill_piece(ml_piece *piece, int64_t *shape, size_t number, const axis *axes,
+static void fill_piece(ml_piece *piece, ml_axis *made, size_t number, const axis *axes,
                        const maploc_tensor *saved, const maploc_tensor *tensor) {
-    *piece = (ml_piece){saved->ndim, shape, saved->stride, tensor->stride, saved->offset, 0};
+    *piece = (ml_piece){
+        .rank = (uint32_t)saved->ndim, .axes = made, .count = 1, .from = (uint64_t)saved->offset};
     for (size_t dim = saved->ndim; dim-- > 0; number /= axes[dim].count) {
         const run *chosen = &axes[dim].runs[number % axes[dim].count];
-        shape[dim] = chosen->length;
-        piece->from_offset += chosen->start * saved->stride[dim];
-        piece->to_offset += chosen->lands_at * tensor->stride[dim];
+        made[dim] = (ml_axis){(uint64_t)chosen->length, (uint64_t)saved->stride[dim],
+                              (uint64_t)tensor->stride[dim]};
+        piece->count *= made[dim].length;
+        piece->from += (uint64_t)chosen->start * made[dim].from;
+        piece->to += (uint64_t)chosen->lands_at * made[dim].to;
     }
 }
 
 static bool is_run(const ml_cut *cut, const maploc_tensor *tensor) {
     if (cut->piece_count != 1 || !tensor->contiguous) return false;
-    const ml_piece *piece = cut->pieces;
-    for (size_t dim = 0; dim < piece->ndim; dim++)
-        if (piece->shape[dim] > 1 && piece->from_stride[dim] != piece->to_stride[dim]) return false;
+    for (const ml_axis *each = cut->pieces->axes; each < cut->pieces->axes + cut->pieces->rank;
+         each++)
+        if (each->length > 1 && each->from != each->to) return false;
     return true;
 }
 
@@ -171,7 +174,7 @@ static maploc_status make_cut(ml_draft *draft, size_t position, const axis *axes
 
     ml_cut *cut = ML_NEW(&draft->plan->arena, ml_cut, 1);
     ml_piece *pieces = ML_NEW(&draft->plan->arena, ml_piece, count);
-    int64_t *shapes = ML_NEW(&draft->plan->arena, int64_t, count * tensor->ndim);
+    ml_axis *shapes = ML_NEW(&draft->plan->arena, ml_axis, count * tensor->ndim);
     if (!cut || !pieces || !shapes) return ml_fail_memory(draft->error);
     for (size_t i = 0; i < count; i++)
         fill_piece(&pieces[i], shapes + i * tensor->ndim, i, axes, &item->entry->tensor, tensor);
@@ -284,16 +287,15 @@ maploc_status ml_check_expansion(ml_draft *draft) {
     excess written = {0}, spanned = {0};
     for (size_t i = 0; i < work->buffer_count; i++) {
         const ml_buffer *buffer = &work->buffers[i];
-        if (!views[i] ||
-            (buffer->destination != ML_TO_BLOCK && buffer->destination != ML_TO_CALLER))
+        if (!views[i] || (buffer->destination != ML_TO_SLAB && buffer->destination != ML_TO_CALLER))
             continue;
-        if (buffer->origin.record != record)
-            written.left = spanned.left = buffer->origin.record->size;
-        record = buffer->origin.record;
-        if (buffer->destination == ML_TO_BLOCK)
-            take(&written, buffer->nbytes / maploc_dtype_size(buffer->conversion.to) *
-                               maploc_dtype_size(buffer->conversion.from));
-        if (buffer->selection.piece_count) take(&spanned, ml_tensor_span_bytes(views[i]));
+        if (buffer->pieces->origin.record != record)
+            written.left = spanned.left = buffer->pieces->origin.record->size;
+        record = buffer->pieces->origin.record;
+        if (buffer->destination == ML_TO_SLAB)
+            take(&written, buffer->nbytes / maploc_dtype_size(buffer->pieces->conversion.to) *
+                               maploc_dtype_size(buffer->pieces->conversion.from));
+        if (buffer->pieces->rank) take(&spanned, ml_tensor_span_bytes(views[i]));
         if (ml_add_saturating(written.total, spanned.total / READS_PER_WRITE) > limit)
             return ml_fail(
                 draft->error, MAPLOC_ERROR_LIMIT,

@@ -3,7 +3,7 @@
 
 #include "base/checked.h"
 #include "base/text.h"
-#include "plan/layout.h"
+#include "plan/work/pack.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -83,12 +83,13 @@ maploc_status ml_measure(ml_draft *draft) {
     ml_work *work = &draft->plan->work;
     work->buffer_count = 0;
     for (size_t i = 0; i < draft->catalog->storages.count; i++) ML_TRY(ml_add_buffers(draft, i));
-    ML_TRY(ml_lay_out(work, &draft->options, &draft->plan->arena, draft->error));
+    ML_TRY(
+        ml_pack(work, &draft->options, &draft->granularities, &draft->plan->arena, draft->error));
     draft->cpu.used = 0;
     for (size_t i = 0; i < draft->gpu_count; i++) draft->gpus[i].used = 0;
-    for (size_t i = 0; i < work->block_count; i++) {
-        ml_room *room = ml_room_of(draft, work->blocks[i].device);
-        if (room) room->used = ml_add_saturating(room->used, work->blocks[i].nbytes);
+    for (size_t i = 0; i < work->slab_count; i++) {
+        ml_room *room = ml_room_of(draft, work->slabs[i].device);
+        if (room) room->used = ml_add_saturating(room->used, work->slabs[i].nbytes);
     }
     return MAPLOC_OK;
 }

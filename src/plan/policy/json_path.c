@@ -1,4 +1,4 @@
-#include "plan/json_path.h"
+#include "plan/policy/json_path.h"
 
 #include <string.h>
 

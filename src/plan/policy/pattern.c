@@ -1,4 +1,4 @@
-#include "plan/pattern.h"
+#include "plan/policy/pattern.h"
 
 #include <string.h>
 

@@ -39,17 +39,11 @@ static member member_of(ml_draft *draft, const ml_storage *storage, size_t posit
     return made;
 }
 
-static int compare_numbers(const int64_t *a, const int64_t *b, size_t count) {
-    return count ? memcmp(a, b, count * sizeof *a) : 0;
-}
-
 static int compare_pieces(const ml_piece *a, const ml_piece *b) {
-    int order = ml_order((uint64_t)a->from_offset, (uint64_t)b->from_offset);
-    if (!order) order = ml_order((uint64_t)a->to_offset, (uint64_t)b->to_offset);
-    if (!order) order = ml_order(a->ndim, b->ndim);
-    if (!order) order = compare_numbers(a->shape, b->shape, a->ndim);
-    if (!order) order = compare_numbers(a->from_stride, b->from_stride, a->ndim);
-    return order ? order : compare_numbers(a->to_stride, b->to_stride, a->ndim);
+    int order = ml_order(a->from, b->from);
+    if (!order) order = ml_order(a->to, b->to);
+    if (!order) order = ml_order(a->rank, b->rank);
+    return order || !a->rank ? order : memcmp(a->axes, b->axes, a->rank * sizeof *a->axes);
 }
 
 static int compare_cuts(const ml_cut *a, const ml_cut *b) {
@@ -83,45 +77,52 @@ static int compare_members(const void *left, const void *right) {
 }
 
 static const char *why_unmapped(const ml_buffer *buffer, size_t alignment) {
-    const ml_record *record = buffer->origin.record;
+    const ml_record *record = buffer->pieces->origin.record;
     const ml_source *source = record->source;
     if (buffer->address) return "it is bound to the caller's memory";
     if (source->descriptor < 0 && !source->borrowed) return "its source cannot be mapped";
     if (record->deflated) return "it is compressed in the file";
-    if (ml_converts(&buffer->conversion)) return "its values are converted as they are read";
-    if (buffer->selection.piece_count) return "it is sliced or rearranged as it is read";
-    uint64_t address = (uintptr_t)source->memory + record->offset + buffer->selection.first;
+    if (ml_converts(&buffer->pieces->conversion))
+        return "its values are converted as they are read";
+    if (buffer->pieces->rank) return "it is sliced or rearranged as it is read";
+    uint64_t address = (uintptr_t)source->memory + record->offset + buffer->pieces->from;
     return address % alignment ? "it is misaligned in the file" : NULL;
 }
 
-static void select_bytes(ml_buffer *buffer, uint64_t start, uint64_t end) {
-    if (!ml_converts(&buffer->conversion)) buffer->conversion = ML_PLAIN_BYTES;
-    size_t from_size = maploc_dtype_size(buffer->conversion.from);
-    buffer->selection = (ml_selection){start / from_size, (end - start) / from_size, NULL, 0};
-    if (!ml_multiply(buffer->selection.count, maploc_dtype_size(buffer->conversion.to),
-                     &buffer->nbytes))
+static void select_bytes(ml_buffer *buffer, ml_piece *run, uint64_t start, uint64_t end) {
+    if (!ml_converts(&run->conversion)) run->conversion = ML_PLAIN_BYTES;
+    size_t from_size = maploc_dtype_size(run->conversion.from);
+    run->from = start / from_size;
+    run->count = (end - start) / from_size;
+    if (!ml_multiply(run->count, maploc_dtype_size(run->conversion.to), &buffer->nbytes))
         buffer->nbytes = UINT64_MAX;
 }
 
-static void select_cut(ml_buffer *buffer, const member *first) {
+static void select_cut(ml_buffer *buffer, ml_piece *common, const member *first) {
     const ml_cut *cut = first->item->cut;
     buffer->address = cut->address;
     if (cut->is_run) {
         maploc_tensor run = first->item->entry->tensor;
         uint64_t nbytes;
-        run.offset = cut->pieces->from_offset;
+        run.offset = (int64_t)cut->pieces->from;
         ml_dtype_bytes(run.dtype, first->tensor->numel, &nbytes);
-        select_bytes(buffer, ml_tensor_offset_bytes(&run), ml_tensor_offset_bytes(&run) + nbytes);
-    } else {
-        buffer->selection = (ml_selection){0, 0, cut->pieces, cut->piece_count};
-        buffer->nbytes = ml_tensor_span_bytes(first->tensor);
+        select_bytes(buffer, common, ml_tensor_offset_bytes(&run),
+                     ml_tensor_offset_bytes(&run) + nbytes);
+        return;
     }
+    for (size_t i = 0; i < cut->piece_count; i++) {
+        cut->pieces[i].origin = common->origin;
+        cut->pieces[i].conversion = common->conversion;
+    }
+    buffer->pieces = cut->pieces;
+    buffer->piece_count = cut->piece_count;
+    buffer->nbytes = ml_tensor_span_bytes(first->tensor);
 }
 
 /* Gives the reason why a buffer that could be wanted mapped is not. */
 static const char *choose_destination(const ml_draft *draft, ml_buffer *buffer, size_t alignment) {
     if (buffer->nbytes == 0 || buffer->device.type == MAPLOC_DEVICE_META) return NULL;
-    buffer->destination = buffer->address ? ML_TO_CALLER : ML_TO_BLOCK;
+    buffer->destination = buffer->address ? ML_TO_CALLER : ML_TO_SLAB;
     if (!draft->options.mmap || buffer->device.type != MAPLOC_DEVICE_CPU) return NULL;
     const char *reason = why_unmapped(buffer, alignment);
     if (!reason) buffer->destination = ML_TO_MAPPING;
@@ -146,14 +147,16 @@ static void add_buffer(ml_draft *draft, const ml_storage *storage, const member 
     uint64_t start = members->start - members->start % alignment;
 
     ml_buffer *buffer = &work->buffers[work->buffer_count];
-    *buffer = (ml_buffer){.origin.record = &storage->record,
-                          .conversion = members->conversion,
+    ml_piece *run = &draft->plan->runs[work->buffer_count];
+    *run = (ml_piece){.origin.record = &storage->record, .conversion = members->conversion};
+    *buffer = (ml_buffer){.pieces = run,
+                          .piece_count = 1,
                           .device = members->tensor->device,
                           .name = draft->tensors[members->item->owner].name};
     if (members->item->cut)
-        select_cut(buffer, members);
+        select_cut(buffer, run, members);
     else
-        select_bytes(buffer, start, whole ? storage->record.size : end);
+        select_bytes(buffer, run, start, whole ? storage->record.size : end);
     const char *unmapped_reason = choose_destination(draft, buffer, alignment);
     for (size_t i = 0; i < count; i++) {
         maploc_tensor *tensor = members[i].tensor;

@@ -5,7 +5,7 @@
  * the model's body, unless its list repeats, which is when two neighbours have as many tensors.
  * Outside any block a module's own tensors stay together, unless they are large.
  * Large means more than the roomiest device holds, or more than two thirds of all. */
-#include "plan/units.h"
+#include "plan/place/units.h"
 
 #include "base/checked.h"
 

@@ -1,18 +1,13 @@
 /* Walking over the elements of a piece. */
-#ifndef ML_TRANSFER_BOX_H
-#define ML_TRANSFER_BOX_H
+#ifndef ML_PIECE_BOX_H
+#define ML_PIECE_BOX_H
 
-#include "plan/buffer.h"
+#include "piece/piece.h"
 
 /* Axes of length 1 are dropped, so fewer than 2^63 elements have at most 62; one may be added. */
 enum {
     ML_MOST_AXES = 64
 };
-
-typedef struct ml_axis {
-    uint64_t length;
-    uint64_t from, to; /* strides in the origin and in the buffer, in elements */
-} ml_axis;
 
 /* Outermost axis first. It has at least one. */
 typedef struct ml_box {
@@ -22,7 +17,7 @@ typedef struct ml_box {
 
 typedef enum ml_box_order {
     ML_ORIGIN_ORDER,
-    ML_BUFFER_ORDER
+    ML_RESULT_ORDER
 } ml_box_order;
 
 void ml_box_of_piece(ml_box *box, const ml_piece *piece);

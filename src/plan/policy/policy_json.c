@@ -1,10 +1,10 @@
 /* Policy files, which docs/placement.md describes, and Accelerate's device_map: an object from
  * module names to devices. An object with any key of a policy is a policy. */
-#include "plan/policy.h"
+#include "plan/policy/policy.h"
 
 #include "base/checked.h"
 #include "base/json_load.h"
-#include "plan/json_path.h"
+#include "plan/policy/json_path.h"
 
 #include <limits.h>
 #include <string.h>

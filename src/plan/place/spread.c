@@ -1,8 +1,8 @@
 /* The memory policies, which choose a device for the tensors that no rule has placed. */
-#include "plan/units.h"
+#include "plan/place/units.h"
 
 #include "base/checked.h"
-#include "plan/layout.h"
+#include "plan/work/pack.h"
 
 static const maploc_device unset = {MAPLOC_DEVICE_UNSET, 0};
 
@@ -24,12 +24,11 @@ static maploc_status weigh(ml_draft *draft, spreader *spread) {
     if (!spread->gpus || !spread->fixed) return ml_fail_memory(draft->error);
     for (size_t i = 0; i < draft->plan->work.buffer_count; i++) {
         const ml_buffer *buffer = &draft->plan->work.buffers[i];
-        if (buffer->device.type == MAPLOC_DEVICE_CPU || buffer->destination != ML_TO_BLOCK)
-            continue;
+        if (buffer->device.type == MAPLOC_DEVICE_CPU || buffer->destination != ML_TO_SLAB) continue;
         uint64_t *sum = buffer->device.type == MAPLOC_DEVICE_CUDA
                             ? &spread->fixed[buffer->device.index]
                             : &spread->open_bytes;
-        *sum = ml_add_saturating(*sum, ml_footprint(buffer->nbytes, maploc_cuda(0)));
+        *sum = ml_add_saturating(*sum, ml_footprint(buffer->nbytes, &draft->granularities.gpu));
     }
     for (size_t i = 0; i < draft->gpu_count; i++)
         if (spread->fixed[i] > 0) ML_TRY(ml_ask_free_memory(draft, &draft->gpus[i]));
@@ -171,7 +170,7 @@ static maploc_status deal(ml_draft *draft, spreader *spread) {
         ML_TRY(ml_units_apply(draft, &spread->units));
         again = false;
         for (size_t i = 0; i < spread->gpu_count; i++)
-            again |= ml_filling_tighten(&spread->gpus[i]);
+            again |= ml_filling_tighten(draft, &spread->gpus[i]);
     }
     return MAPLOC_OK;
 }

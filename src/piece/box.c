@@ -1,4 +1,4 @@
-#include "transfer/box.h"
+#include "piece/box.h"
 
 #include "base/checked.h"
 
@@ -8,11 +8,9 @@ static const ml_axis single = {1, 1, 1};
 
 void ml_box_of_piece(ml_box *box, const ml_piece *piece) {
     box->rank = 0;
-    for (size_t i = 0; i < piece->ndim; i++)
-        if (piece->shape[i] > 1)
-            box->axes[box->rank++] =
-                (ml_axis){(uint64_t)piece->shape[i], (uint64_t)piece->from_stride[i],
-                          (uint64_t)piece->to_stride[i]};
+    if (piece->rank == 0) box->axes[box->rank++] = (ml_axis){piece->count, 1, 1};
+    for (size_t i = 0; i < piece->rank; i++)
+        if (piece->axes[i].length > 1) box->axes[box->rank++] = piece->axes[i];
     if (box->rank == 0) box->axes[box->rank++] = single;
 }
 

@@ -5,7 +5,7 @@
 #include "base/checked.h"
 #include "base/device_name.h"
 #include "base/geometry.h"
-#include "plan/layout.h"
+#include "plan/work/pack.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -199,8 +199,10 @@ static maploc_status count_planned_bytes(ml_draft *draft, size_t id) {
     for (size_t i = 0; i < work->buffer_count; i++) {
         const ml_buffer *buffer = &work->buffers[i];
         ml_room *room = ml_room_of(draft, buffer->device);
-        if (room && buffer->destination == ML_TO_BLOCK)
-            room->used = ml_add_saturating(room->used, ml_footprint(buffer->nbytes, room->device));
+        if (room && buffer->destination == ML_TO_SLAB)
+            room->used = ml_add_saturating(
+                room->used, ml_footprint(buffer->nbytes,
+                                         ml_granularity_of(&draft->granularities, room->device)));
     }
     return MAPLOC_OK;
 }

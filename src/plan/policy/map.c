@@ -1,4 +1,4 @@
-#include "plan/map.h"
+#include "plan/policy/map.h"
 
 #include "base/checked.h"
 #include "base/device_name.h"

@@ -1,6 +1,6 @@
 /* Patterns over tensor names and layer classes, as the public header describes them. */
-#ifndef ML_PLAN_PATTERN_H
-#define ML_PLAN_PATTERN_H
+#ifndef ML_PLAN_POLICY_PATTERN_H
+#define ML_PLAN_POLICY_PATTERN_H
 
 #include "plan/plan.h"
 

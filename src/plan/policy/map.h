@@ -1,6 +1,6 @@
 /* A map_location, checked and in one form whichever way it was given. */
-#ifndef ML_PLAN_MAP_H
-#define ML_PLAN_MAP_H
+#ifndef ML_PLAN_POLICY_MAP_H
+#define ML_PLAN_POLICY_MAP_H
 
 #include "base/arena.h"
 #include "base/table.h"

@@ -1,6 +1,6 @@
 /* Units: the sets of tensors that memory policies and the fallback move as one. */
-#ifndef ML_PLAN_UNITS_H
-#define ML_PLAN_UNITS_H
+#ifndef ML_PLAN_PLACE_UNITS_H
+#define ML_PLAN_PLACE_UNITS_H
 
 #include "plan/draft.h"
 
@@ -42,6 +42,6 @@ typedef struct ml_filling {
 bool ml_filling_take(ml_filling *filling, uint64_t nbytes);
 
 /* Lowers what is allowed, if the room is past its budget and that can help. */
-bool ml_filling_tighten(ml_filling *filling);
+bool ml_filling_tighten(const ml_draft *draft, ml_filling *filling);
 
 #endif

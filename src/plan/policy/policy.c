@@ -1,10 +1,10 @@
 /* The calls that build a policy. Each checks what it can without a checkpoint. */
-#include "plan/policy.h"
+#include "plan/policy/policy.h"
 
 #include "base/device_name.h"
 #include "base/dtype.h"
 #include "base/sized.h"
-#include "plan/map.h"
+#include "plan/policy/map.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The place of a value in a JSON text, which Jansson does not keep. */
-#ifndef ML_PLAN_JSON_PATH_H
-#define ML_PLAN_JSON_PATH_H
+#ifndef ML_PLAN_POLICY_JSON_PATH_H
+#define ML_PLAN_POLICY_JSON_PATH_H
 
 #include "base/error.h"
 

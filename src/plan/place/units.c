@@ -1,7 +1,7 @@
-#include "plan/units.h"
+#include "plan/place/units.h"
 
 #include "base/checked.h"
-#include "plan/layout.h"
+#include "plan/work/pack.h"
 
 /* From then on the steps double, so that a filling ends whatever the sizes are. */
 enum {
@@ -44,11 +44,12 @@ static maploc_status charge(ml_draft *draft, maploc_device device, bool *moves, 
         moves[i] = !draft->items[i].dropped && !draft->items[i].bound &&
                    maploc_device_equal(draft->tensors[i].device, device) &&
                    (owner == i || moves[owner]);
-        if (!moves[i] || charged[buffer] || work->buffers[buffer].destination != ML_TO_BLOCK)
+        if (!moves[i] || charged[buffer] || work->buffers[buffer].destination != ML_TO_SLAB)
             continue;
         charged[buffer] = true;
-        nbytes[owner] = ml_add_saturating(nbytes[owner],
-                                          ml_footprint(work->buffers[buffer].nbytes, costed_for));
+        nbytes[owner] = ml_add_saturating(
+            nbytes[owner], ml_footprint(work->buffers[buffer].nbytes,
+                                        ml_granularity_of(&draft->granularities, costed_for)));
     }
     return MAPLOC_OK;
 }
@@ -95,7 +96,7 @@ bool ml_filling_take(ml_filling *filling, uint64_t nbytes) {
     return true;
 }
 
-bool ml_filling_tighten(ml_filling *filling) {
+bool ml_filling_tighten(const ml_draft *draft, ml_filling *filling) {
     const ml_room *room = filling->room;
     if (room->used <= room->budget || filling->load == filling->fixed) return false;
     /* Less than one page of excess is the last slab's rounding, which the step below removes. */
@@ -107,6 +108,9 @@ bool ml_filling_tighten(ml_filling *filling) {
         cut = ml_max(excess, filling->load >> left);
     }
     filling->allowed =
-        cut < filling->load ? ml_full_blocks_below(filling->load - cut, room->device) : 0;
+        cut < filling->load
+            ? ml_full_slabs_below(filling->load - cut,
+                                  ml_granularity_of(&draft->granularities, room->device))
+            : 0;
     return true;
 }

@@ -1,5 +1,5 @@
 /* The error for a pattern that takes nothing: what the user may have meant. */
-#include "plan/pattern.h"
+#include "plan/policy/pattern.h"
 
 #include "base/checked.h"
 

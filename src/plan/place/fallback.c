@@ -1,5 +1,5 @@
 /* Moves what a device has no room for to the fallback device. */
-#include "plan/units.h"
+#include "plan/place/units.h"
 
 #include "base/text.h"
 
@@ -33,7 +33,7 @@ static maploc_status relieve(ml_draft *draft, ml_room *room) {
     do {
         keep_what_fits(draft, &filling, &units);
         ML_TRY(ml_units_apply(draft, &units));
-    } while (ml_filling_tighten(&filling));
+    } while (ml_filling_tighten(draft, &filling));
 
     for (size_t i = 0; i < draft->count; i++) {
         maploc_tensor *tensor = &draft->tensors[i];

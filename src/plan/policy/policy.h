@@ -1,8 +1,8 @@
 /* The rules that a maploc_policy holds. */
-#ifndef ML_PLAN_POLICY_H
-#define ML_PLAN_POLICY_H
+#ifndef ML_PLAN_POLICY_POLICY_H
+#define ML_PLAN_POLICY_POLICY_H
 
-#include "plan/pattern.h"
+#include "plan/policy/pattern.h"
 
 typedef enum ml_rule_kind {
     ML_RULE_RENAME,
