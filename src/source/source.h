@@ -10,6 +10,8 @@ typedef struct ml_source {
     void (*close)(void *user); /* may be NULL */
     void *user;
     uint64_t size;
+    uint64_t read_bytes;         /* the size of read that it prefers; 0 if any will do */
+    uint32_t concurrency;        /* how many reads at once it prefers; 0 leaves that to the CPUs */
     int descriptor;              /* of a file; else -1 */
     const unsigned char *memory; /* of a block; else NULL */
     bool borrowed;               /* the block is the user's, so tensors may point into it */
