@@ -1,9 +1,11 @@
-/* What both programs measure, and the line that they print for the benchmark. */
+/* What the programs measure, and the line that they print for the benchmark. */
 #ifndef TESTS_BENCH_MEASURE_H
 #define TESTS_BENCH_MEASURE_H
 
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 typedef struct moment {
@@ -17,15 +19,24 @@ static inline double seconds_now(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-/* Not getrusage, whose peak includes that of the program that started this one. */
-static inline long peak_kib(void) {
-    long peak = 0;
+/* A line of /proc/self/status, such as "VmRSS:". 0 where the kernel, or a sandbox, lacks it. */
+static inline long status_kib(const char *field) {
+    long kib = 0;
     char line[256];
     FILE *status = fopen("/proc/self/status", "r");
-    while (status && fgets(line, sizeof line, status) && sscanf(line, "VmHWM: %ld", &peak) != 1)
-        continue;
+    while (status && fgets(line, sizeof line, status))
+        if (strncmp(line, field, strlen(field)) == 0) kib = strtol(line + strlen(field), NULL, 10);
     if (status) fclose(status);
-    return peak;
+    return kib;
+}
+
+static inline long resident_kib(void) {
+    return status_kib("VmRSS:");
+}
+
+/* Not getrusage, whose peak includes that of the program that started this one. */
+static inline long peak_kib(void) {
+    return status_kib("VmHWM:");
 }
 
 /* Waits for a line, so that the benchmark can prepare the machine and start processes together. */
