@@ -3,19 +3,14 @@
 
 #include "catalog/value.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 void maploc_index_close(maploc_index *index) {
-    if (!index || !ml_release(&index->shared)) return;
-    for (size_t i = 0; i < index->sources.count; i++) ml_source_close(index->sources.items[i]);
-    free(index->sources.items);
-    ml_catalog_release(index->catalog);
-    free(index);
+    ml_index_release(index);
 }
 
 const char *maploc_index_format(const maploc_index *index) {
-    return index ? index->format : NULL;
+    return index ? index->format->name : NULL;
 }
 
 size_t maploc_index_tensor_count(const maploc_index *index) {

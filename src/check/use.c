@@ -135,12 +135,11 @@ static maploc_status search_value(const ml_visit *visit, void *user, maploc_erro
 
 maploc_status ml_find_uses(const maploc_index *index, const maploc_options *options,
                            ml_use_fn found, void *user, maploc_error *error) {
-    if (strcmp(index->format, "torchscript") != 0 && strcmp(index->format, "model.json") != 0)
-        return MAPLOC_OK;
+    if (!(index->format->devices & ML_DEVICES_IN_CODE)) return MAPLOC_OK;
     ml_limits limits = {0};
     ml_limits_set(&limits, options, index->catalog->file_bytes);
     search in = {.limits = &limits, .found = found, .user = user};
-    ML_TRY(ml_zip_open(index->sources.items[0], &limits, options->verify, &in.zip, error));
+    ML_TRY(ml_index_open_zip(index, &limits, options->verify, &in.zip, error));
     maploc_status status = MAPLOC_OK;
     for (size_t entry = 0; status == MAPLOC_OK && entry < ml_zip_count(in.zip); entry++) {
         const char *name = ml_name_in_folder(in.zip, entry);

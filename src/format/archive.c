@@ -129,18 +129,17 @@ static maploc_status add_constants(archive *in, maploc_value *module, maploc_err
 }
 
 static maploc_status read_contents(archive *in, ml_contents *contents, maploc_error *error) {
-    contents->format = in->script ? "torchscript" : "zip";
     ML_TRY(read_byte_order(in, error));
     ML_TRY(read_pickle(in, "data.pkl", &contents->root, error));
     return in->script ? add_constants(in, contents->root, error) : MAPLOC_OK;
 }
 
-maploc_status ml_read_archive(ml_reading *reading, ml_zip *zip, ml_contents *contents,
+maploc_status ml_read_archive(ml_reading *reading, const ml_input *input, ml_contents *contents,
                               maploc_error *error) {
     archive in = {.reading = reading,
-                  .zip = zip,
-                  .script = ml_zip_find(zip, "constants.pkl") != ML_NOT_FOUND,
-                  .storages = calloc(ml_zip_count(zip), sizeof *in.storages)};
+                  .zip = input->zip,
+                  .script = contents->format->devices & ML_DEVICES_IN_CODE,
+                  .storages = calloc(ml_zip_count(input->zip), sizeof *in.storages)};
     if (!in.storages) return ml_fail_memory(error);
     maploc_status status = read_contents(&in, contents, error);
     free(in.storages);

@@ -3,6 +3,7 @@
 #define ML_FORMAT_INDEX_H
 
 #include "catalog/catalog.h"
+#include "format/format.h"
 
 typedef struct ml_extent {
     uint64_t offset, size;
@@ -12,8 +13,16 @@ struct maploc_index {
     ml_shared shared; /* plans hold a reference; maploc_index_close drops one */
     ml_catalog *catalog;
     ML_VECTOR(ml_source *) sources; /* the first is the file that was opened */
-    const char *format;
+    const ml_format *format;
     ml_extent legacy_pickle; /* in a legacy file: the one pickle that holds the saved object */
 };
+
+/* Reads the checkpoint in a source, which it takes, on failure too. `path` is as in ml_input, and
+ * `options` have been through ml_options_read. Errors name the file. */
+maploc_status ml_index_open(ml_source *source, const char *path, const maploc_options *options,
+                            maploc_index **index, maploc_error *error);
+
+/* Drops a reference. NULL is allowed. */
+void ml_index_release(maploc_index *index);
 
 #endif

@@ -126,12 +126,11 @@ static maploc_status place_storages(ml_rebuild *rebuild, legacy *in, const ml_no
 }
 
 static maploc_status read_legacy(ml_rebuild *rebuild, legacy *in, ml_contents *contents) {
-    contents->format = "legacy";
     ML_TRY(read_header(rebuild, in));
     ml_node *root, *keys;
     uint64_t start = in->input.position;
     ML_TRY(ml_rebuild_load(rebuild, &in->input, &root));
-    rebuild->reading->index->legacy_pickle = (ml_extent){start, in->input.position - start};
+    contents->legacy_pickle = (ml_extent){start, in->input.position - start};
     ML_TRY(ml_rebuild_load(rebuild, &in->input, &keys));
     if (ml_node_is_sequence(keys) && !ml_table_reserve(&in->storages, keys->count))
         return ml_fail_memory(rebuild->error);
@@ -175,7 +174,7 @@ const ml_rebuild_rule ml_nested_file_rule = {"torch.storage._load_from_bytes", n
                                              ML_IN_ORDER};
 
 static maploc_status read_plain(ml_rebuild *rebuild, ml_node *root, ml_contents *contents) {
-    contents->format = "pickle";
+    contents->format = &ml_plain_pickle_format;
     size_t storages_before = rebuild->reading->catalog->storages.count;
     ML_TRY(ml_rebuild_run(rebuild, root, &contents->root));
     if (rebuild->reading->catalog->storages.count > storages_before) return MAPLOC_OK;
@@ -208,8 +207,9 @@ static maploc_status read_either(ml_rebuild *rebuild, legacy *in, ml_contents *c
                            : read_plain(rebuild, first, contents);
 }
 
-maploc_status ml_read_pickles(ml_reading *reading, const ml_source *source, ml_contents *contents,
+maploc_status ml_read_pickles(ml_reading *reading, const ml_input *input, ml_contents *contents,
                               maploc_error *error) {
+    const ml_source *source = input->source;
     ml_rebuild rebuild = {.reading = reading, .error = error, .source = source};
     legacy in = legacy_in(source, 0, source->size);
     maploc_status status = read_either(&rebuild, &in, contents);

@@ -308,7 +308,6 @@ maploc_status ml_read_model_json(ml_reading *reading, ml_zip *zip, ml_contents *
     ML_TRY(status);
 
     reader in = {.reading = reading, .zip = zip, .error = error};
-    contents->format = "model.json";
     status = read_model(&in, model, &contents->root);
     ml_table_free(&in.storages);
     free(in.modules.items);

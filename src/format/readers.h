@@ -11,8 +11,12 @@
 maploc_status ml_read_file(ml_reading *reading, const ml_source *source, const char *path,
                            ml_contents *contents, maploc_error *error);
 
+/* The same for a source that is a part of a file, which its errors do not name. */
+maploc_status ml_read_within(ml_reading *reading, const ml_source *source, ml_contents *contents,
+                             maploc_error *error);
+
 /* For a zip with a data.pkl: what torch.save and torch.jit.save write. */
-maploc_status ml_read_archive(ml_reading *reading, ml_zip *zip, ml_contents *contents,
+maploc_status ml_read_archive(ml_reading *reading, const ml_input *input, ml_contents *contents,
                               maploc_error *error);
 
 /* For a zip with a model.json and no data.pkl. */
@@ -20,11 +24,13 @@ maploc_status ml_read_model_json(ml_reading *reading, ml_zip *zip, ml_contents *
                                  maploc_error *error);
 
 /* For a file that starts like a pickle: the legacy format, or what pickle.dump wrote. */
-maploc_status ml_read_pickles(ml_reading *reading, const ml_source *source, ml_contents *contents,
+maploc_status ml_read_pickles(ml_reading *reading, const ml_input *input, ml_contents *contents,
                               maploc_error *error);
 
+extern const ml_format ml_plain_pickle_format;
+
 /* For a tar file. */
-maploc_status ml_read_tar(ml_reading *reading, const ml_source *source, ml_contents *contents,
+maploc_status ml_read_tar(ml_reading *reading, const ml_input *input, ml_contents *contents,
                           maploc_error *error);
 
 /* For a file with "{" after a plausible 8-byte length. */

@@ -65,11 +65,9 @@ static int compare_records(const void *first, const void *second) {
 }
 
 static maploc_status check_inside_file(const ml_record *record, maploc_error *error) {
-    if (ml_within(record->offset, record->stored_size, record->source->size)) return MAPLOC_OK;
-    ml_fail_truncated(error, record->source->size,
-                      ml_add_saturating(record->offset, record->stored_size));
-    ml_error_in_file(error, record->source->name);
-    return MAPLOC_ERROR_CORRUPT;
+    maploc_status status = ml_record_check_inside(record, error);
+    if (status != MAPLOC_OK) ml_error_in_file(error, record->source->name);
+    return status;
 }
 
 static maploc_status check_apart(const ml_record *before, const ml_record *after,
@@ -106,6 +104,7 @@ maploc_status ml_reading_finish(ml_reading *reading, const ml_contents *contents
                                 maploc_error *error) {
     ml_catalog *catalog = reading->catalog;
     reading->index->format = contents->format;
+    reading->index->legacy_pickle = contents->legacy_pickle;
     catalog->root = contents->root;
     catalog->metadata = contents->metadata;
     const ml_record **records = malloc((catalog->storages.count + 1) * sizeof *records);

@@ -15,13 +15,15 @@ typedef struct ml_reading {
     ml_arena *arena;               /* the catalog's, for values and their text */
     const maploc_options *options; /* never NULL */
     ml_limits limits;              /* they grow with each file that is added */
+    unsigned nesting;              /* how many checkpoints lie around the one being read */
 } ml_reading;
 
-/* What a reader found in one file. It arrives zeroed. */
+/* What a reader found in one file. It arrives zeroed, but for the format. */
 typedef struct ml_contents {
-    const char *format; /* a constant, as maploc_index_format gives it */
+    const ml_format *format;
     maploc_value *root;
-    maploc_value *metadata; /* may stay NULL */
+    maploc_value *metadata;  /* may stay NULL */
+    ml_extent legacy_pickle; /* as in the index */
 } ml_contents;
 
 /* A tensor as its file describes it. Nothing in it has been checked. */

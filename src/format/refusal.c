@@ -191,7 +191,7 @@ maploc_status ml_refuse_file(const ml_source *source, maploc_error *error) {
 static const struct {
     const char *end, *verdict;
 } telltales[] = {
-    {".data/extern_modules",
+    {ML_PACKAGE_LANDMARK,
      "a torch.package, which needs Python; read it with torch.package.PackageImporter, and write "
      "the model's state_dict() with torch.save"},
 #define EXPORTED                                                                                   \

@@ -7,6 +7,8 @@
 
 #define ml_refuse(error, ...) ml_fail(error, MAPLOC_ERROR_NOT_CHECKPOINT, __VA_ARGS__)
 
+#define ML_PACKAGE_LANDMARK ".data/extern_modules"
+
 #define ML_DISTRIBUTED_ADVICE                                                                      \
     "join it into one file with `python -m torch.distributed.checkpoint.format_utils "             \
     "dcp_to_torch FOLDER OUT.pt`"

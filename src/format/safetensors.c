@@ -189,7 +189,6 @@ maploc_status ml_read_safetensors(ml_reading *reading, const ml_source *source,
 
     reader in = {
         .reading = reading, .source = source, .data_offset = data_offset, .contents = contents};
-    contents->format = "safetensors";
     maploc_status status = read_header(&in, where, error);
     free(in.shape.items);
     free(in.tensors.items);

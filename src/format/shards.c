@@ -201,7 +201,6 @@ static maploc_status read_index(ml_reading *reading, const ml_source *source, co
                        "this is an index of shards, which names the files beside it: it cannot be "
                        "a shard, or come from a pipe, a descriptor, memory or a reader; open it or "
                        "its folder by path");
-    contents->format = "shards";
     ML_TRY(
         ml_json_to_dict(reading, json_object_get(index, "metadata"), &contents->metadata, error));
     reader in = {.reading = reading, .path = path};

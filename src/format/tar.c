@@ -233,7 +233,6 @@ static maploc_status read_members(tar *in, ml_contents *contents) {
         return ml_fail(in->rebuild.error, MAPLOC_ERROR_CORRUPT,
                        "the tar file is truncated: it lacks its storages or tensors; download or "
                        "copy it again");
-    contents->format = "tar";
     ml_node *root;
     ML_TRY(read_each(in, STORAGES, read_storage));
     ML_TRY(read_views(in));
@@ -242,8 +241,9 @@ static maploc_status read_members(tar *in, ml_contents *contents) {
     return ml_rebuild_run(&in->rebuild, root, &contents->root);
 }
 
-maploc_status ml_read_tar(ml_reading *reading, const ml_source *source, ml_contents *contents,
+maploc_status ml_read_tar(ml_reading *reading, const ml_input *input, ml_contents *contents,
                           maploc_error *error) {
+    const ml_source *source = input->source;
     tar in = {
         .rebuild = {.reading = reading, .error = error, .source = source, .persistent = resolve},
         .window.source = source};

@@ -152,34 +152,34 @@ static const char *name_with_slashes(ml_zip *zip, size_t entry) {
 }
 
 /* The length of the folder in which `name` is `leaf`, or ML_NOT_FOUND. */
-static size_t folder_length(const char *name, size_t length, const char *leaf) {
-    size_t leaf_length = strlen(leaf), start = length - leaf_length;
+static size_t folder_length(const char *name, const char *leaf) {
+    size_t length = strlen(name), leaf_length = strlen(leaf), start = length - leaf_length;
     if (length < leaf_length || memcmp(name + start, leaf, leaf_length) != 0) return ML_NOT_FOUND;
     return start == 0 || name[start - 1] == '/' ? start : ML_NOT_FOUND;
 }
 
-/* The folder of the entries called `leaf`, if all others lie below it. */
-static maploc_status find_folder(ml_zip *zip, const char *const *names, size_t count,
-                                 const char *leaf, bool *seen, maploc_error *error) {
+bool ml_zip_holds(const ml_zip *zip, const char *leaf) {
+    for (size_t i = 0; i < zip->count; i++)
+        if (folder_length(zip->names[i], leaf) != ML_NOT_FOUND) return true;
+    return false;
+}
+
+/* The outermost entry called `leaf`, if all others of that name lie below its folder; else NULL. */
+static const char *find_outermost(const ml_zip *zip, const char *leaf) {
     const char *outermost = NULL;
-    size_t shortest = ML_NOT_FOUND;
-    for (size_t i = 0; i < count; i++) {
-        size_t length = folder_length(names[i], strlen(names[i]), leaf);
+    size_t shortest = ML_NOT_FOUND, found = 0;
+    for (size_t i = 0; i < zip->count; i++) {
+        size_t length = folder_length(zip->names[i], leaf);
+        found += length != ML_NOT_FOUND;
         if (length >= shortest) continue;
-        outermost = names[i];
+        outermost = zip->names[i];
         shortest = length;
     }
-    *seen = outermost != NULL;
-    if (!outermost) return MAPLOC_OK;
-    for (size_t i = 0; i < count; i++) {
-        size_t length = strlen(names[i]);
-        if (folder_length(names[i], length, ".data/extern_modules") != ML_NOT_FOUND ||
-            (folder_length(names[i], length, leaf) != ML_NOT_FOUND &&
-             strncmp(names[i], outermost, shortest) != 0))
-            return MAPLOC_OK;
-    }
-    zip->folder = ml_arena_text(&zip->arena, outermost, shortest);
-    return zip->folder ? MAPLOC_OK : ml_fail_memory(error);
+    for (size_t i = 0; found > 1 && i < zip->count; i++)
+        if (folder_length(zip->names[i], leaf) != ML_NOT_FOUND &&
+            strncmp(zip->names[i], outermost, shortest) != 0)
+            return NULL;
+    return outermost;
 }
 
 /* Nearly all entries have such a name, and an array finds them far sooner than a table. */
@@ -199,8 +199,9 @@ static bool may_repeat(const char *name) {
     return length == 0 || name[length - 1] == '/' || strcmp(name, "version") == 0;
 }
 
-static maploc_status index_folder(ml_zip *zip, const char *const *names, size_t count,
-                                  maploc_error *error) {
+static maploc_status index_folder(ml_zip *zip, maploc_error *error) {
+    const char *const *names = zip->names;
+    size_t count = zip->count;
     zip->numbered = ML_NEW(&zip->arena, size_t, count);
     if (!zip->numbered) return ml_fail_memory(error);
     size_t start = strlen(zip->folder);
@@ -229,10 +230,19 @@ static maploc_status index_names(ml_zip *zip, maploc_error *error) {
         names[i] = name_with_slashes(zip, i);
         if (!names[i]) return ml_fail_memory(error);
     }
-    bool seen;
-    ML_TRY(find_folder(zip, names, count, "data.pkl", &seen, error));
-    if (!seen) ML_TRY(find_folder(zip, names, count, "model.json", &seen, error));
-    return zip->folder ? index_folder(zip, names, count, error) : MAPLOC_OK;
+    return MAPLOC_OK;
+}
+
+maploc_status ml_zip_enter(ml_zip *zip, const char *leaf, maploc_error *error) {
+    if (zip->folder && ml_zip_find(zip, leaf) != ML_NOT_FOUND) return MAPLOC_OK;
+    ml_table_free(&zip->entries);
+    zip->entries = (ml_table){0};
+    zip->numbered = NULL;
+    zip->folder = NULL;
+    const char *outermost = find_outermost(zip, leaf);
+    if (!outermost) return MAPLOC_OK;
+    zip->folder = ml_arena_text(&zip->arena, outermost, folder_length(outermost, leaf));
+    return zip->folder ? index_folder(zip, error) : ml_fail_memory(error);
 }
 
 const char *ml_zip_folder(const ml_zip *zip) {
@@ -363,32 +373,18 @@ maploc_status ml_zip_record(ml_zip *zip, size_t entry, ml_record *record, maploc
     return fail_entry(zip, entry, "is truncated: it reaches past the end of the file", error);
 }
 
-static maploc_status read_whole(const ml_zip *zip, size_t entry, const ml_record *record,
-                                char *data, maploc_error *error) {
-    ml_record_reader reader = {0};
-    maploc_status status = ml_record_read(&reader, record, data, record->size, 0, error);
-    ml_record_reader_free(&reader);
-    if (status != MAPLOC_OK || record->crc == 0 || zip->verify == MAPLOC_VERIFY_OFF) return status;
-    uint32_t found = ml_crc32(0, data, record->size);
-    if (found == record->crc) return MAPLOC_OK;
-    return ml_record_fail_crc(record, found, "record", ml_zip_name(zip, entry), error);
-}
-
 maploc_status ml_zip_load(ml_zip *zip, size_t entry, char **data, size_t *nbytes,
                           maploc_error *error) {
     *data = NULL;
     ml_record record = {0};
     ML_TRY(ml_zip_record(zip, entry, &record, error));
     ML_TRY(ml_limit_check(zip->limits, ML_LIMIT_PICKLE_BYTES, record.size, error));
-    char *contents = malloc(record.size + 1);
-    if (!contents) return ml_fail_memory(error);
-    maploc_status status = read_whole(zip, entry, &record, contents, error);
-    if (status != MAPLOC_OK) {
-        free(contents);
-        return status;
-    }
-    contents[record.size] = '\0';
-    *data = contents;
+    ML_TRY(ml_record_load(&record, data, error));
     *nbytes = record.size;
-    return MAPLOC_OK;
+    if (record.crc == 0 || zip->verify == MAPLOC_VERIFY_OFF) return MAPLOC_OK;
+    uint32_t found = ml_crc32(0, *data, record.size);
+    if (found == record.crc) return MAPLOC_OK;
+    free(*data);
+    *data = NULL;
+    return ml_record_fail_crc(&record, found, "record", ml_zip_name(zip, entry), error);
 }

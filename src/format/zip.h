@@ -6,17 +6,27 @@
 
 typedef struct ml_zip ml_zip;
 
-/* `source` and `limits` must outlast the archive. Refuses two entries of one name. */
+/* `source` and `limits` must outlast the archive. */
 maploc_status ml_zip_open(const ml_source *source, ml_limits *limits, maploc_verify verify,
                           ml_zip **zip, maploc_error *error);
 void ml_zip_close(ml_zip *zip);
+
+/* Opens the archive of an index whose format has a landmark once more, within its folder. */
+maploc_status ml_index_open_zip(const maploc_index *index, ml_limits *limits, maploc_verify verify,
+                                ml_zip **zip, maploc_error *error);
 
 /* Entries in the directory's order, with their whole names, in which "\" has become "/". */
 size_t ml_zip_count(const ml_zip *zip);
 const char *ml_zip_name(const ml_zip *zip, size_t entry);
 
-/* The folder that holds the checkpoint's data.pkl, or else its model.json: "archive/", "a/b/" or
- * "". NULL where there is none, where there are several, and in a torch.package. */
+/* Whether an entry in any folder has this name, such as "data.pkl". */
+bool ml_zip_holds(const ml_zip *zip, const char *leaf);
+
+/* Makes the outermost folder that holds `leaf` the one in which names are found, unless another
+ * entry of that name lies outside it. Refuses two entries of one name in that folder. */
+maploc_status ml_zip_enter(ml_zip *zip, const char *leaf, maploc_error *error);
+
+/* The folder that was entered: "archive/", "a/b/" or "". NULL where there is none. */
 const char *ml_zip_folder(const ml_zip *zip);
 
 /* The entry of that name within the folder, such as "data/0", or ML_NOT_FOUND. */

@@ -166,10 +166,9 @@ static maploc_status write_archive(archive *in, maploc_error *error) {
 
 maploc_status ml_remap_archive(ml_remap_job *job, maploc_error *error) {
     archive in = {.job = job,
-                  .scripted = strcmp(job->index->format, "torchscript") == 0,
+                  .scripted = job->index->format->devices & ML_DEVICES_IN_CODE,
                   .writer = {.output = job->output, .alignment = DEFAULT_ALIGNMENT}};
-    ML_TRY(ml_zip_open(job->index->sources.items[0], &job->limits, job->options->verify, &in.zip,
-                       error));
+    ML_TRY(ml_index_open_zip(job->index, &job->limits, job->options->verify, &in.zip, error));
     maploc_status status = write_archive(&in, error);
     ml_zip_writer_free(&in.writer);
     free(in.items.items);

@@ -14,11 +14,19 @@ typedef struct ml_remap_job {
     ml_targets targets;
     ml_limits limits;
     ml_output *output;
+    unsigned nesting; /* how many checkpoints lie around this one */
 
     uint64_t done, total; /* bytes of input, for progress */
     ml_record_reader reader;
     unsigned char *chunk;
 } ml_remap_job;
+
+/* remap.c */
+
+/* Remaps a checkpoint that lies inside the job's, and appends it to `out`. It shares the job's
+ * targets, limits and report. The caller bounds `nesting`. */
+maploc_status ml_remap_nested(ml_remap_job *outer, const maploc_index *index, ml_bytes *out,
+                              maploc_error *error);
 
 /* copy.c */
 

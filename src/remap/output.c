@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -20,6 +21,7 @@ enum {
 };
 
 struct ml_output {
+    ml_bytes *memory; /* if set, no field but `written` is used */
     const char *path;
     int folder, file;
     char name[PATH_MAX];  /* in `folder` */
@@ -130,6 +132,14 @@ maploc_status ml_output_open(const char *path, ml_output **output, maploc_error 
     return status;
 }
 
+maploc_status ml_output_open_memory(ml_bytes *bytes, ml_output **output, maploc_error *error) {
+    ml_output *made = *output = calloc(1, sizeof *made);
+    if (!made) return ml_fail_memory(error);
+    made->memory = bytes;
+    made->folder = made->file = -1;
+    return MAPLOC_OK;
+}
+
 static maploc_status write_through(ml_output *output, const unsigned char *data, size_t nbytes,
                                    maploc_error *error) {
     /* Writing past the limit would raise SIGXFSZ, which ends the process. */
@@ -158,6 +168,10 @@ static maploc_status flush(ml_output *output, maploc_error *error) {
 
 maploc_status ml_output_write(ml_output *output, const void *data, size_t nbytes,
                               maploc_error *error) {
+    if (output->memory) {
+        output->written += nbytes;
+        return ml_bytes_append(output->memory, data, nbytes) ? MAPLOC_OK : ml_fail_memory(error);
+    }
     if (nbytes > sizeof output->buffer - output->buffered) ML_TRY(flush(output, error));
     if (nbytes > sizeof output->buffer) return write_through(output, data, nbytes, error);
     if (nbytes > 0) memcpy(output->buffer + output->buffered, data, nbytes);
@@ -186,6 +200,7 @@ static void sync_folder(const ml_output *output) {
 }
 
 maploc_status ml_output_commit(ml_output *output, maploc_error *error) {
+    assert(!output->memory);
     ML_TRY(flush(output, error));
     if (output->replaced.st_mode) inherit_permissions(output);
     if (fsync(output->file) != 0) return fail(output, errno, error);

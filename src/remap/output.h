@@ -3,12 +3,17 @@
 #ifndef ML_REMAP_OUTPUT_H
 #define ML_REMAP_OUTPUT_H
 
+#include "remap/bytes.h"
+
 #include <maploc/maploc.h>
 
 typedef struct ml_output ml_output;
 
 /* Follows a symbolic link, so that the link stays. Borrows `path`. */
 maploc_status ml_output_open(const char *path, ml_output **output, maploc_error *error);
+
+/* An output that appends to `bytes` in place of a file, and is not committed. */
+maploc_status ml_output_open_memory(ml_bytes *bytes, ml_output **output, maploc_error *error);
 
 maploc_status ml_output_write(ml_output *output, const void *data, size_t nbytes,
                               maploc_error *error);

@@ -36,17 +36,40 @@ static maploc_status remap_legacy(ml_remap_job *job, maploc_error *error) {
     return status;
 }
 
-static maploc_status check_format(const char *format, maploc_error *error) {
-    if (strcmp(format, "zip") == 0 || strcmp(format, "torchscript") == 0 ||
-        strcmp(format, "legacy") == 0)
-        return MAPLOC_OK;
-    const char *advice = "load it in PyTorch and save it again in today's format";
-    if (strcmp(format, "safetensors") == 0)
-        advice = "it records no devices, so name the device when you load it";
-    else if (strcmp(format, "shards") == 0)
-        advice = "remap each shard that torch.save wrote; the index names no device";
-    return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED, "cannot remap the %s format: %s", format,
-                   advice);
+static maploc_status (*const rewriters[ML_REWRITE_COUNT])(ml_remap_job *, maploc_error *) = {
+    [ML_REWRITE_ARCHIVE] = ml_remap_archive, [ML_REWRITE_LEGACY] = remap_legacy};
+
+/* What can be refused before anything is written. */
+static maploc_status review(ml_remap_job *job, maploc_error *error) {
+    const ml_format *format = job->index->format;
+    if (format->rewrite != ML_REWRITE_NONE) return ml_review_values(job, error);
+    return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED, "cannot remap the %s format: %s", format->name,
+                   format->instead_of_remap);
+}
+
+static void free_job(ml_remap_job *job) {
+    ml_output_close(job->output);
+    ml_record_reader_free(&job->reader);
+    free(job->chunk);
+}
+
+maploc_status ml_remap_nested(ml_remap_job *outer, const maploc_index *index, ml_bytes *out,
+                              maploc_error *error) {
+    maploc_options options = *outer->options;
+    options.progress = NULL; /* the outer job counts these bytes as a part of its own */
+    ml_remap_job job = {.index = index,
+                        .options = &options,
+                        .report = outer->report,
+                        .targets = outer->targets,
+                        .limits = outer->limits,
+                        .nesting = outer->nesting + 1};
+    maploc_status status = review(&job, error);
+    if (status == MAPLOC_OK) status = ml_output_open_memory(out, &job.output, error);
+    if (status == MAPLOC_OK) status = rewriters[index->format->rewrite](&job, error);
+    outer->targets = job.targets;
+    outer->limits = job.limits;
+    free_job(&job);
+    return status;
 }
 
 static maploc_status warn_of_targets(const ml_remap_job *job, maploc_error *error) {
@@ -64,11 +87,9 @@ static maploc_status warn_of_targets(const ml_remap_job *job, maploc_error *erro
 }
 
 static maploc_status run(ml_remap_job *job, const char *out_path, maploc_error *error) {
-    ML_TRY(check_format(job->index->format, error));
-    ML_TRY(ml_review_values(job, error));
+    ML_TRY(review(job, error));
     ML_TRY(ml_output_open(out_path, &job->output, error));
-    bool legacy = strcmp(job->index->format, "legacy") == 0;
-    ML_TRY((legacy ? remap_legacy : ml_remap_archive)(job, error));
+    ML_TRY(rewriters[job->index->format->rewrite](job, error));
     ML_TRY(warn_of_targets(job, error));
     return ml_output_commit(job->output, error);
 }
@@ -80,9 +101,7 @@ maploc_status ml_remap(const maploc_index *index, const char *out_path, maploc_m
     ml_limits_set(&job.limits, options, index->catalog->file_bytes);
     maploc_status status = ml_targets_read(map, options->policy, facts, &job.targets, error);
     if (status == MAPLOC_OK) status = run(&job, out_path, error);
-    ml_output_close(job.output);
-    ml_record_reader_free(&job.reader);
-    free(job.chunk);
+    free_job(&job);
     ml_targets_free(&job.targets);
     return status;
 }

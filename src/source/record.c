@@ -23,6 +23,12 @@ struct ml_inflater {
     unsigned char skipped[16 * ML_KIB];
 };
 
+maploc_status ml_record_check_inside(const ml_record *record, maploc_error *error) {
+    if (ml_within(record->offset, record->stored_size, record->source->size)) return MAPLOC_OK;
+    return ml_fail_truncated(error, record->source->size,
+                             ml_add_saturating(record->offset, record->stored_size));
+}
+
 static maploc_status make_inflater(ml_record_reader *reader, maploc_error *error) {
     struct ml_inflater *inflater = reader->inflater = calloc(1, sizeof *inflater);
     if (!inflater) return ml_fail_memory(error);
@@ -124,6 +130,19 @@ void ml_record_reader_free(ml_record_reader *reader) {
         inflateEnd(&reader->inflater->cursors[i].stream);
     free(reader->inflater);
     reader->inflater = NULL;
+}
+
+maploc_status ml_record_load(const ml_record *record, char **contents, maploc_error *error) {
+    *contents = record->size < SIZE_MAX ? malloc(record->size + 1) : NULL;
+    if (!*contents) return ml_fail_memory(error);
+    (*contents)[record->size] = '\0';
+    ml_record_reader reader = {0};
+    maploc_status status = ml_record_read(&reader, record, *contents, record->size, 0, error);
+    ml_record_reader_free(&reader);
+    if (status == MAPLOC_OK) return MAPLOC_OK;
+    free(*contents);
+    *contents = NULL;
+    return status;
 }
 
 maploc_status ml_record_fail_crc(const ml_record *record, uint32_t found, const char *kind,

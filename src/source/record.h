@@ -13,6 +13,9 @@ typedef struct ml_record {
     bool deflated;        /* a raw deflate stream, as in a zip */
 } ml_record;
 
+/* Refuses a record that reaches past the end of its source. */
+maploc_status ml_record_check_inside(const ml_record *record, maploc_error *error);
+
 /* One thread's place in deflated records. A zeroed reader is ready, and serves any record. */
 typedef struct ml_record_reader {
     struct ml_inflater *inflater;
@@ -23,6 +26,10 @@ typedef struct ml_record_reader {
 maploc_status ml_record_read(ml_record_reader *reader, const ml_record *record, void *buffer,
                              size_t nbytes, uint64_t offset, maploc_error *error);
 void ml_record_reader_free(ml_record_reader *reader);
+
+/* Reads all the contents into memory from malloc, and ends them with a NUL. The caller must have
+ * bounded their size. `*contents` is NULL after a failure. */
+maploc_status ml_record_load(const ml_record *record, char **contents, maploc_error *error);
 
 /* The error for contents whose CRC is `found`. `kind` and `name` say what they hold, such as
  * "tensor" and "fc.weight". */

@@ -1,0 +1,57 @@
+#include "format/index.h"
+
+#include "format/readers.h"
+
+#include <stdlib.h>
+
+/* Takes the source. */
+static maploc_status fill(maploc_index *index, ml_source *source, const char *path,
+                          const maploc_options *options, maploc_error *error) {
+    ml_reading reading = {.index = index,
+                          .catalog = index->catalog,
+                          .arena = &index->catalog->arena,
+                          .options = options};
+    ml_contents contents;
+    ML_TRY(ml_reading_add_file(&reading, source, error));
+    ML_TRY(ml_read_file(&reading, source, path, &contents, error));
+    return ml_reading_finish(&reading, &contents, error);
+}
+
+maploc_status ml_index_open(ml_source *source, const char *path, const maploc_options *options,
+                            maploc_index **index, maploc_error *error) {
+    maploc_index *made = *index = calloc(1, sizeof *made);
+    maploc_status status =
+        made ? ml_catalog_new(source->name, &made->catalog, error) : ml_fail_memory(error);
+    if (status != MAPLOC_OK) {
+        ml_error_in_file(error, source->name);
+        ml_source_close(source);
+    } else {
+        status = fill(made, source, path, options, error);
+        if (status == MAPLOC_OK) return MAPLOC_OK;
+        ml_error_in_file(error, made->catalog->name);
+    }
+    ml_index_release(made);
+    *index = NULL;
+    return status;
+}
+
+void ml_index_release(maploc_index *index) {
+    if (!index || !ml_release(&index->shared)) return;
+    for (size_t i = 0; i < index->sources.count; i++) ml_source_close(index->sources.items[i]);
+    free(index->sources.items);
+    ml_catalog_release(index->catalog);
+    free(index);
+}
+
+maploc_status ml_index_open_zip(const maploc_index *index, ml_limits *limits, maploc_verify verify,
+                                ml_zip **zip, maploc_error *error) {
+    ML_TRY(ml_zip_open(index->sources.items[0], limits, verify, zip, error));
+    maploc_status status = ml_zip_enter(*zip, index->format->landmark, error);
+    if (status == MAPLOC_OK && !ml_zip_folder(*zip))
+        status = ml_fail(error, MAPLOC_ERROR_IO,
+                         "the file has changed since it was opened; open it again");
+    if (status == MAPLOC_OK) return MAPLOC_OK;
+    ml_zip_close(*zip);
+    *zip = NULL;
+    return status;
+}
