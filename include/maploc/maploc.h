@@ -20,7 +20,9 @@
  * - Threads may share any object for calls that take it as const.
  * - A callback must return: no longjmp and no exception through the library.
  * - The library never prints, exits or installs a signal handler, has no global state, and leaves
- *   no thread running when a call returns.
+ *   no thread running when a call returns, but for those of a maploc_workspace.
+ * - A child of fork may use and free what no other thread was using, and load to the CPU. CUDA does
+ *   not work in it once the parent has made any CUDA call, counting GPUs too: fork first.
  * - Structs marked "library-owned" gain fields at their end: use them by pointer only. Structs
  *   that start with `size` gain fields too: zero them, then set `size` to their sizeof. All others
  *   are fixed. Enums gain values.
@@ -301,6 +303,7 @@ MAPLOC_API maploc_map maploc_map_callback(maploc_map_fn callback, void *user);
 
 typedef struct maploc_checkpoint maploc_checkpoint;
 typedef struct maploc_options maploc_options;
+typedef struct maploc_workspace maploc_workspace;
 
 /* Loads a checkpoint of any supported format: a file, an index of shards or the folder with either.
  * All data has landed on return, and the thread's current CUDA device is as it was. The caller
@@ -436,8 +439,8 @@ MAPLOC_API const maploc_value *maploc_index_metadata(const maploc_index *index);
 typedef struct maploc_plan maploc_plan;
 
 /* Decides, and reads and allocates no weight. The plan keeps a copy of the options for
- * maploc_carry_out, so their callbacks, stream and bound memory must last until then; the map,
- * the policy and the machine need not. */
+ * maploc_carry_out, so their callbacks, stream, workspace and bound memory must last until then;
+ * the map, the policy and the machine need not. */
 MAPLOC_API maploc_plan *maploc_plan_new(const maploc_index *index, maploc_map map,
                                         const maploc_options *options, maploc_error *error);
 MAPLOC_API void maploc_plan_free(maploc_plan *plan);
@@ -612,7 +615,10 @@ struct maploc_options {
     bool pinned; /* page-locked memory for the CPU; needs a GPU, and neither mmap nor allocate */
 
     size_t staging_bytes; /* page-locked memory that feeds the GPUs; default: at most 64 MiB */
-    void *cuda_stream;    /* a cudaStream_t whose queued work ends before anything is copied */
+
+    /* A cudaStream_t whose queued work ends before anything is copied. NULL means "do not wait",
+     * and PyTorch's default stream is NULL: pass cudaStreamLegacy for that one. */
+    void *cuda_stream;
 
     maploc_progress_fn progress;
     void *progress_user;
@@ -630,6 +636,8 @@ struct maploc_options {
     uint64_t max_dims;           /* of one tensor */
     uint64_t max_inflated_bytes; /* of all compressed records together */
     uint64_t max_expanded_bytes; /* added by writing out views that repeat or overlap */
+
+    maploc_workspace *workspace; /* keeps threads and staging between calls: see workspace.h */
 };
 
 /* clang-format off */
@@ -673,7 +681,8 @@ typedef struct maploc_buffer {
 } maploc_buffer;
 
 /* Copies an input from any device to the component's. Work that writes the input must have ended.
- * The caller frees the result. */
+ * The caller frees the result, after the work that uses it has ended: neither call waits for the
+ * GPU's other work. */
 MAPLOC_API maploc_buffer *maploc_copy_input(const maploc_checkpoint *model, const char *component,
                                             const void *input, size_t nbytes, maploc_error *error);
 MAPLOC_API void maploc_buffer_free(maploc_buffer *buffer);
@@ -775,5 +784,7 @@ MAPLOC_API maploc_report *maploc_remap(const maploc_index *index, const char *ou
 #ifdef __cplusplus
 }
 #endif
+
+#include <maploc/workspace.h>
 
 #endif

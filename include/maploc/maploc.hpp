@@ -22,5 +22,6 @@
 #include <maploc/cpp/report.hpp>
 #include <maploc/cpp/tensor.hpp>
 #include <maploc/cpp/value.hpp>
+#include <maploc/cpp/workspace.hpp>
 
 #endif

@@ -55,7 +55,7 @@ maploc_status maploc_check_pointer(const maploc_checkpoint *model, const char *c
     maploc_device device;
     if (!input) return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the input is NULL");
     ML_TRY(witness_of(model, component, &witness, error));
-    ML_TRY(ml_device_of_pointer(input, witness->device, &device, error));
+    ML_TRY(ml_device_of_pointer(NULL, input, witness->device, &device, error));
     return ml_input_check(witness, device, error);
 }
 

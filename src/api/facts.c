@@ -21,7 +21,7 @@ static int real_current(void *context) {
 static maploc_status real_bytes(void *context, int gpu, uint64_t *usable, maploc_error *error) {
     (void)context;
     uint64_t total;
-    maploc_status status = ml_device_memory(maploc_cuda(gpu), usable, &total, error);
+    maploc_status status = ml_device_memory(NULL, maploc_cuda(gpu), usable, &total, error);
     if (status == MAPLOC_ERROR_OUT_OF_MEMORY && error->device.type == MAPLOC_DEVICE_CUDA) {
         ml_error_clear(error); /* too full even for a context, which is an answer */
         *usable = 0;

@@ -41,6 +41,6 @@ maploc_status maploc_device_memory(maploc_device device, uint64_t *free_bytes,
     error = ml_error_begin(error, &spare);
     uint64_t unwanted;
     ML_TRY(resolve_real(&device, error));
-    return ml_device_memory(device, free_bytes ? free_bytes : &unwanted,
+    return ml_device_memory(NULL, device, free_bytes ? free_bytes : &unwanted,
                             total_bytes ? total_bytes : &unwanted, error);
 }

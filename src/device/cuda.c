@@ -231,5 +231,7 @@ const ml_backend ml_cuda_backend = {
     .memory = memory,
     .allocate = allocate,
     .release = release,
+    .allocate_pooled = allocate,
+    .release_pooled = release,
     .copier = &copier,
 };

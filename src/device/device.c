@@ -2,7 +2,6 @@
 
 #include "base/device_name.h"
 #include "base/error.h"
-#include "base/thread.h"
 
 const ml_backend *ml_backend_of(maploc_device device) {
     return device.type == MAPLOC_DEVICE_CUDA ? &ml_cuda_backend : &ml_cpu_backend;
@@ -42,21 +41,33 @@ struct visit {
     maploc_status status;
 };
 
-static void *enter_and_run(void *argument) {
+static void enter_and_run(void *argument) {
     struct visit *visit = argument;
     visit->status = ml_backend_of(visit->device)->enter(visit->device.index, visit->error);
     if (visit->status == MAPLOC_OK) visit->status = visit->job(visit->context, visit->error);
-    return NULL;
 }
 
-maploc_status ml_on_device(maploc_device device, ml_device_job job, void *context,
+maploc_status ml_on_device(ml_pool *pool, maploc_device device, ml_device_job job, void *context,
                            maploc_error *error) {
     if (!ml_backend_of(device)->enter) return job(context, error);
     struct visit visit = {device, job, context, error, MAPLOC_OK};
-    pthread_t thread;
-    ML_TRY(ml_thread_start(&thread, enter_and_run, &visit, error));
-    pthread_join(thread, NULL);
+    ml_pool_call call = {.run = enter_and_run, .argument = &visit};
+    ML_TRY(ml_pool_start(pool, &call, error));
+    ml_pool_wait(pool, &call);
     return visit.status;
+}
+
+/* Without a thread for it, a context on the caller's current GPU is a smaller harm than a leak. */
+void ml_on_device_always(ml_pool *pool, maploc_device device, ml_device_job job, void *context) {
+    maploc_error ignored;
+    for (int attempt = 0; attempt < 2; attempt++)
+        if (ml_on_device(pool, device, job, context, &ignored) == MAPLOC_OK) return;
+    job(context, &ignored);
+}
+
+bool ml_device_refused(const maploc_error *error) {
+    return ml_is_gpu(error->device) &&
+           (error->code == MAPLOC_ERROR_OUT_OF_MEMORY || error->code == MAPLOC_ERROR_NO_DEVICE);
 }
 
 struct memory_query {
@@ -69,10 +80,10 @@ static maploc_status ask_memory(void *context, maploc_error *error) {
     return query->backend->memory(query->free_bytes, query->total_bytes, error);
 }
 
-maploc_status ml_device_memory(maploc_device device, uint64_t *free_bytes, uint64_t *total_bytes,
-                               maploc_error *error) {
+maploc_status ml_device_memory(ml_pool *pool, maploc_device device, uint64_t *free_bytes,
+                               uint64_t *total_bytes, maploc_error *error) {
     struct memory_query query = {ml_backend_of(device), free_bytes, total_bytes};
-    return ml_on_device(device, ask_memory, &query, error);
+    return ml_on_device(pool, device, ask_memory, &query, error);
 }
 
 struct pointer_query {
@@ -85,8 +96,8 @@ static maploc_status ask_pointer(void *context, maploc_error *error) {
     return ml_cuda_backend.copier->locate(query->pointer, query->device, error);
 }
 
-maploc_status ml_device_of_pointer(const void *pointer, maploc_device in_use, maploc_device *device,
-                                   maploc_error *error) {
+maploc_status ml_device_of_pointer(ml_pool *pool, const void *pointer, maploc_device in_use,
+                                   maploc_device *device, maploc_error *error) {
     *device = maploc_cpu();
     if (in_use.type != MAPLOC_DEVICE_CUDA) {
         maploc_error reason;
@@ -94,5 +105,5 @@ maploc_status ml_device_of_pointer(const void *pointer, maploc_device in_use, ma
         in_use = maploc_cuda(MAPLOC_CURRENT_GPU);
         ML_TRY(ml_device_resolve(&in_use, error));
     }
-    return ml_on_device(in_use, ask_pointer, &(struct pointer_query){pointer, device}, error);
+    return ml_on_device(pool, in_use, ask_pointer, &(struct pointer_query){pointer, device}, error);
 }

@@ -3,8 +3,7 @@
 #define ML_DEVICE_DEVICE_H
 
 #include "base/granularity.h"
-
-#include <maploc/maploc.h>
+#include "base/pool.h"
 
 typedef struct ml_stream ml_stream;
 typedef struct ml_event ml_event;
@@ -51,6 +50,10 @@ typedef struct ml_backend {
     maploc_status (*allocate)(size_t nbytes, void **data, maploc_error *error);
     void (*release)(void *data, size_t nbytes);
 
+    /* `release` may wait for all of the device's work. This pair does not, where it can help it. */
+    maploc_status (*allocate_pooled)(size_t nbytes, void **data, maploc_error *error);
+    void (*release_pooled)(void *data, size_t nbytes);
+
     const ml_copier *copier; /* NULL for the host */
 } ml_backend;
 
@@ -63,17 +66,23 @@ ml_granularities ml_device_granularities(void);
 /* Turns the current GPU into its index, and fails for a device that is not there. */
 maploc_status ml_device_resolve(maploc_device *device, maploc_error *error);
 
-/* Runs `job` where it may use the device: here, or on a new thread that has entered it. */
+/* Runs `job` where it may use the device: here, or on a thread of `pool`, which may be NULL. */
 typedef maploc_status (*ml_device_job)(void *context, maploc_error *error);
-maploc_status ml_on_device(maploc_device device, ml_device_job job, void *context,
+maploc_status ml_on_device(ml_pool *pool, maploc_device device, ml_device_job job, void *context,
                            maploc_error *error);
 
-maploc_status ml_device_memory(maploc_device device, uint64_t *free_bytes, uint64_t *total_bytes,
-                               maploc_error *error);
+/* For a job that frees, and so must run whatever happens. */
+void ml_on_device_always(ml_pool *pool, maploc_device device, ml_device_job job, void *context);
+
+/* Whether an error of the calls above means that a device is full or taken, and not broken. */
+bool ml_device_refused(const maploc_error *error);
+
+maploc_status ml_device_memory(ml_pool *pool, maploc_device device, uint64_t *free_bytes,
+                               uint64_t *total_bytes, maploc_error *error);
 
 /* Where a pointer lies. Asking takes a context, so it asks `in_use` if that is a GPU, and else the
  * calling thread's current one. */
-maploc_status ml_device_of_pointer(const void *pointer, maploc_device in_use, maploc_device *device,
-                                   maploc_error *error);
+maploc_status ml_device_of_pointer(ml_pool *pool, const void *pointer, maploc_device in_use,
+                                   maploc_device *device, maploc_error *error);
 
 #endif

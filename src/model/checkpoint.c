@@ -35,7 +35,7 @@ maploc_status ml_copy_buffers(ml_work *work, const maploc_options *options, ml_a
     ml_granularities granularities = ml_device_granularities();
     ML_TRY(ml_pack(work, options, &granularities, arena, error));
     ML_TRY(ml_allocate(work, options, allocation, error));
-    maploc_status status = ml_fill(work, allocation->landings, options, error);
+    maploc_status status = ml_fill(work, allocation->buffers, options, error);
     if (status != MAPLOC_OK) ml_allocation_free(allocation);
     return status;
 }
@@ -93,11 +93,11 @@ static maploc_status load(maploc_checkpoint *model, const maploc_options *option
     ML_TRY(allocate_or_fall_back(model, options, allocation, error));
     ML_TRY(copy_tensors(model, error));
     const ml_work *work = &model->plan->work;
-    ML_TRY(ml_fill(work, allocation->landings, options, error));
+    ML_TRY(ml_fill(work, allocation->buffers, options, error));
     for (size_t i = 0; i < model->plan->tensor_count; i++) {
         maploc_tensor *tensor = &model->tensors[i];
-        ml_tensor_land(tensor, &allocation->landings[tensor->storage]);
-        tensor->verified = allocation->landings[tensor->storage].verified;
+        ml_tensor_land(tensor, &allocation->buffers[tensor->storage]);
+        tensor->verified = allocation->buffers[tensor->storage].verified;
         tensor->mapped = work->buffers[tensor->storage].destination == ML_TO_MAPPING;
     }
     return MAPLOC_OK;
@@ -120,8 +120,10 @@ maploc_status ml_checkpoint_load(ml_plan *plan, const maploc_options *options,
 
 void ml_checkpoint_free(maploc_checkpoint *model) {
     if (!model) return;
+    ml_memory *unused = NULL;
     for (size_t i = 0; model->tensors && i < model->plan->tensor_count; i++)
-        ml_memory_release(model->tensors[i].internal);
+        ml_memory_drop(model->tensors[i].internal, &unused);
+    ml_memory_free_list(unused);
     ml_plan_release(model->plan);
     free(model->tensors);
     free(model->quantizations);

@@ -58,7 +58,7 @@ typedef struct owned_buffer {
 
 static maploc_status fill(owned_buffer *copy, const void *input, maploc_error *error) {
     maploc_device from;
-    ML_TRY(ml_device_of_pointer(input, copy->buffer.device, &from, error));
+    ML_TRY(ml_device_of_pointer(NULL, input, copy->buffer.device, &from, error));
     ml_piece run = ml_run_of_memory(input, copy->buffer.nbytes, from);
     ml_buffer buffer = {.pieces = &run,
                         .piece_count = 1,
@@ -66,15 +66,18 @@ static maploc_status fill(owned_buffer *copy, const void *input, maploc_error *e
                         .device = copy->buffer.device,
                         .nbytes = run.count,
                         .name = "(input)"};
-    const maploc_options options = {.size = sizeof options};
+    maploc_workspace workspace;
+    const maploc_options options = {.size = sizeof options, .workspace = &workspace};
+    ml_workspace_init(&workspace, ML_WORKSPACE_FOR_INPUT, &options);
     ml_arena arena = {0};
     ml_allocation allocation;
     maploc_status status = ml_copy_buffers(&(ml_work){.buffers = &buffer, .buffer_count = 1},
                                            &options, &arena, &allocation, error);
     ml_arena_free(&arena);
+    ml_workspace_end(&workspace);
     if (status != MAPLOC_OK) return status;
-    copy->buffer.data = allocation.landings->data;
-    copy->memory = allocation.landings->memory;
+    copy->buffer.data = allocation.buffers->data;
+    copy->memory = allocation.buffers->memory;
     ml_retain(&copy->memory->shared);
     ml_allocation_free(&allocation);
     return MAPLOC_OK;

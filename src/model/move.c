@@ -130,6 +130,7 @@ static bool has_pages_to_discard(const ml_memory *memory) {
 }
 
 static void commit(move *m, const ml_buffer_data *landings) {
+    ml_memory *unused = NULL;
     for (size_t i = 0; i < m->count; i++) {
         const extent *moved = &m->extents[i];
         maploc_tensor *tensor = moved->tensor;
@@ -148,8 +149,9 @@ static void commit(move *m, const ml_buffer_data *landings) {
         tensor->fallback_reason = tensor->unmapped_reason = NULL;
         tensor->mapped = false;
         ml_tensor_land(tensor, &landing);
-        ml_memory_release(before);
+        ml_memory_drop(before, &unused);
     }
+    ml_memory_free_list(unused);
     m->model->storage_count += m->count;
 }
 
@@ -180,7 +182,7 @@ static maploc_status run(move *m, const char *component, const maploc_options *o
     make_buffers(m);
     ml_allocation allocation;
     ML_TRY(ml_copy_buffers(&m->work, options, &m->arena, &allocation, error));
-    commit(m, allocation.landings);
+    commit(m, allocation.buffers);
     ml_allocation_free(&allocation);
     if (m->count > 0) discard_unused_pages(m->model, m->extents);
     return MAPLOC_OK;

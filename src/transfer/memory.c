@@ -9,46 +9,69 @@
 
 #include <stdlib.h>
 
-static maploc_status give_back(void *context, maploc_error *error) {
-    (void)error;
-    const ml_memory *memory = context;
+static void free_data(const ml_memory *memory) {
     const ml_backend *backend = ml_backend_of(memory->owner);
-    if (memory->kind == ML_MEMORY_PINNED)
-        backend->copier->unpin(memory->data);
-    else
-        backend->release(memory->data, memory->nbytes);
+    switch (memory->kind) {
+    case ML_MEMORY_OWN: backend->release(memory->data, memory->nbytes); break;
+    case ML_MEMORY_POOLED: backend->release_pooled(memory->data, memory->nbytes); break;
+    case ML_MEMORY_PINNED: backend->copier->unpin(memory->data); break;
+    case ML_MEMORY_MAPPED: ml_source_unmap(memory->data, memory->nbytes); break;
+    case ML_MEMORY_CALLERS:
+        if (memory->release)
+            memory->release(memory->owner, memory->data, memory->nbytes, memory->user);
+    }
+}
+
+/* The device that a thread must have entered to allocate or free it. */
+static maploc_device device_to_enter(const ml_memory *memory) {
+    return memory->kind == ML_MEMORY_CALLERS ? maploc_cpu() : memory->owner;
+}
+
+/* Frees the data of all in the list that need the same device as its first. */
+static maploc_status free_on_device(void *list, maploc_error *error) {
+    (void)error;
+    maploc_device device = device_to_enter(list);
+    for (ml_memory *memory = list; memory; memory = memory->next) {
+        if (!memory->data || !maploc_device_equal(device_to_enter(memory), device)) continue;
+        free_data(memory);
+        memory->data = NULL;
+    }
     return MAPLOC_OK;
 }
 
-static void free_data(ml_memory *memory) {
-    if (memory->kind == ML_MEMORY_MAPPED) {
-        ml_source_unmap(memory->data, memory->nbytes);
-    } else if (memory->kind == ML_MEMORY_CALLERS) {
-        if (memory->release)
-            memory->release(memory->owner, memory->data, memory->nbytes, memory->user);
-    } else {
-        /* Freeing cannot fail. Without a thread for it, a context on the caller's current GPU is
-         * a smaller harm than the leak. */
-        maploc_error ignored;
-        for (int attempt = 0; attempt < 2; attempt++)
-            if (ml_on_device(memory->owner, give_back, memory, &ignored) == MAPLOC_OK) return;
-        give_back(memory, &ignored);
+void ml_memory_drop(ml_memory *memory, ml_memory **unused) {
+    if (!memory || !ml_release(&memory->shared)) return;
+    memory->next = *unused;
+    *unused = memory;
+}
+
+void ml_memory_free_list(ml_memory *unused) {
+    while (unused) {
+        ml_memory *memory = unused;
+        if (memory->data)
+            ml_on_device_always(ml_workspace_pool(memory->workspace), device_to_enter(memory),
+                                free_on_device, memory);
+        unused = memory->next;
+        ml_workspace_release(memory->workspace);
+        free(memory);
     }
 }
 
 void ml_memory_release(ml_memory *memory) {
-    if (!memory || !ml_release(&memory->shared)) return;
-    if (memory->data) free_data(memory);
-    free(memory);
+    ml_memory *unused = NULL;
+    ml_memory_drop(memory, &unused);
+    ml_memory_free_list(unused);
 }
 
 void ml_allocation_free(ml_allocation *allocation) {
+    ml_memory *unused = NULL;
     for (size_t i = 0; allocation->memories && i < allocation->memory_count; i++)
-        ml_memory_release(allocation->memories[i]);
+        ml_memory_drop(allocation->memories[i], &unused);
+    ml_memory_free_list(unused);
     free(allocation->memories);
-    free(allocation->landings);
+    free(allocation->buffers);
     allocation->memories = NULL;
-    allocation->landings = NULL;
+    allocation->buffers = NULL;
     allocation->memory_count = 0;
 }
 
@@ -100,9 +123,8 @@ static void explain_refusal(const struct request *request, maploc_error *error) 
                      maploc_device_name(allocation->full).text,
                      ml_size_name(allocation->granted).text, ml_size_name(needed).text);
     ml_error_append(error, "); free memory there, load a part or a smaller dtype, or %s",
-                    allocation->full.type == MAPLOC_DEVICE_CUDA
-                        ? "use map_location \"auto\" or a fallback device"
-                        : "map the file");
+                    ml_is_gpu(allocation->full) ? "use map_location \"auto\" or a fallback device"
+                                                : "map the file");
     error->device = allocation->full;
 }
 
@@ -118,7 +140,9 @@ static maploc_status allocate_on_device(void *context, maploc_error *error) {
         maploc_status status =
             memory->kind == ML_MEMORY_CALLERS  ? ask_caller(request->options, memory, error)
             : memory->kind == ML_MEMORY_PINNED ? backend->copier->pin(memory->nbytes, &data, error)
-                                               : backend->allocate(memory->nbytes, &data, error);
+            : memory->kind == ML_MEMORY_POOLED
+                ? backend->allocate_pooled(memory->nbytes, &data, error)
+                : backend->allocate(memory->nbytes, &data, error);
         if (status != MAPLOC_OK) return status;
         if (data) memory->data = data;
     }
@@ -129,8 +153,8 @@ static maploc_status allocate_on_device(void *context, maploc_error *error) {
 static maploc_status choose_pinning_gpu(const ml_work *work, maploc_device *gpu,
                                         maploc_error *error) {
     *gpu = ml_work_gpu(work);
-    if (gpu->type == MAPLOC_DEVICE_CUDA) return MAPLOC_OK;
-    *gpu = maploc_cuda(MAPLOC_CURRENT_GPU);
+    if (ml_is_gpu(*gpu)) return MAPLOC_OK;
+    *gpu = ml_gpu(MAPLOC_CURRENT_GPU);
     maploc_status status = ml_device_resolve(gpu, error);
     if (status != MAPLOC_OK) ml_error_prepend(error, "pinned memory needs a GPU, and ");
     return status;
@@ -138,6 +162,8 @@ static maploc_status choose_pinning_gpu(const ml_work *work, maploc_device *gpu,
 
 static maploc_status allocate_slabs(const ml_work *work, const maploc_options *options,
                                     ml_allocation *allocation, maploc_error *error) {
+    maploc_workspace *workspace = options->workspace;
+    bool pooled = workspace && workspace->kind == ML_WORKSPACE_FOR_INPUT;
     maploc_device pinning_gpu = {MAPLOC_DEVICE_UNSET, 0};
     for (size_t i = 0; i < work->slab_count; i++) {
         const ml_slab *slab = &work->slabs[i];
@@ -146,28 +172,34 @@ static maploc_status allocate_slabs(const ml_work *work, const maploc_options *o
             ML_TRY(choose_pinning_gpu(work, &pinning_gpu, error));
         ml_memory_kind kind = options->allocate ? ML_MEMORY_CALLERS
                               : pinned          ? ML_MEMORY_PINNED
+                              : pooled          ? ML_MEMORY_POOLED
                                                 : ML_MEMORY_OWN;
         ml_memory *memory;
         ML_TRY(add_memory(allocation, kind, pinned ? pinning_gpu : slab->device, slab->nbytes,
                           &memory, error));
+        if (!workspace || workspace->kind != ML_WORKSPACE_KEPT) continue;
+        ml_retain(&workspace->shared);
+        memory->workspace = workspace;
     }
     for (size_t i = 0; i < work->slab_count; i++) {
         if (allocation->memories[i]->data) continue;
         struct request request = {work, options, allocation, i};
-        maploc_device runner = options->allocate ? maploc_cpu() : allocation->memories[i]->owner;
-        maploc_status status = ml_on_device(runner, allocate_on_device, &request, error);
-        /* A GPU can be too full even for a context. No thread to ask it is another matter. */
-        bool refused = runner.type != MAPLOC_DEVICE_CUDA || error->device.type == runner.type;
-        if (status == MAPLOC_ERROR_OUT_OF_MEMORY && refused) explain_refusal(&request, error);
-        if (status != MAPLOC_OK) return status;
+        maploc_device runner = device_to_enter(allocation->memories[i]);
+        maploc_status status =
+            ml_on_device(ml_workspace_pool(workspace), runner, allocate_on_device, &request, error);
+        if (status == MAPLOC_OK) continue;
+        /* A GPU can refuse even a context. No thread to ask it is another matter. */
+        if (ml_is_gpu(runner) ? ml_device_refused(error) : status == MAPLOC_ERROR_OUT_OF_MEMORY)
+            explain_refusal(&request, error);
+        return status;
     }
     return MAPLOC_OK;
 }
 
-static maploc_status check_address(const ml_buffer *buffer, maploc_error *error) {
-    if (buffer->device.type != MAPLOC_DEVICE_CUDA) return MAPLOC_OK;
+static maploc_status check_address(ml_pool *pool, const ml_buffer *buffer, maploc_error *error) {
+    if (!ml_is_gpu(buffer->device)) return MAPLOC_OK;
     maploc_device found;
-    ML_TRY(ml_device_of_pointer(buffer->address, buffer->device, &found, error));
+    ML_TRY(ml_device_of_pointer(pool, buffer->address, buffer->device, &found, error));
     if (maploc_device_equal(found, buffer->device)) return MAPLOC_OK;
     return ml_fail(
         error, MAPLOC_ERROR_MISMATCH,
@@ -176,43 +208,43 @@ static maploc_status check_address(const ml_buffer *buffer, maploc_error *error)
 }
 
 /* `mapped` has the source of each of the allocation's mappings. */
-static maploc_status land_in_mapping(const ml_buffer *buffer, size_t first_mapping,
-                                     const ml_source **mapped, ml_allocation *allocation,
-                                     ml_buffer_data *landing, maploc_error *error) {
+static maploc_status locate_in_mapping(const ml_buffer *buffer, size_t first_mapping,
+                                       const ml_source **mapped, ml_allocation *allocation,
+                                       ml_buffer_data *place, maploc_error *error) {
     const ml_record *record = buffer->pieces->origin.record;
     const ml_source *source = record->source;
-    landing->data = (unsigned char *)source->memory;
-    if (!landing->data) {
+    place->data = (unsigned char *)source->memory;
+    if (!place->data) {
         size_t at = allocation->memory_count;
         while (at > first_mapping && mapped[at - 1] != source) at--;
         if (at > first_mapping) {
-            landing->memory = allocation->memories[at - 1];
+            place->memory = allocation->memories[at - 1];
         } else {
             mapped[allocation->memory_count] = source;
             ML_TRY(add_memory(allocation, ML_MEMORY_MAPPED, maploc_cpu(), source->size,
-                              &landing->memory, error));
-            ML_TRY(ml_source_map(source, &landing->memory->data, error));
+                              &place->memory, error));
+            ML_TRY(ml_source_map(source, &place->memory->data, error));
         }
-        landing->data = landing->memory->data;
+        place->data = place->memory->data;
     }
-    landing->data +=
+    place->data +=
         record->offset + buffer->pieces->from * maploc_dtype_size(buffer->pieces->conversion.from);
     return MAPLOC_OK;
 }
 
-static maploc_status land_buffers(const ml_work *work, const ml_source **mapped,
-                                  ml_allocation *allocation, maploc_error *error) {
+static maploc_status locate_buffers(ml_pool *pool, const ml_work *work, const ml_source **mapped,
+                                    ml_allocation *allocation, maploc_error *error) {
     for (size_t i = 0; i < work->buffer_count; i++) {
         const ml_buffer *buffer = &work->buffers[i];
-        ml_buffer_data *landing = &allocation->landings[i];
+        ml_buffer_data *place = &allocation->buffers[i];
         if (buffer->destination == ML_TO_SLAB) {
-            landing->memory = allocation->memories[buffer->slab];
-            landing->data = (unsigned char *)landing->memory->data + buffer->slab_offset;
+            place->memory = allocation->memories[buffer->slab];
+            place->data = (unsigned char *)place->memory->data + buffer->slab_offset;
         } else if (buffer->destination == ML_TO_CALLER) {
-            ML_TRY(check_address(buffer, error));
-            landing->data = buffer->address;
+            ML_TRY(check_address(pool, buffer, error));
+            place->data = buffer->address;
         } else if (buffer->destination == ML_TO_MAPPING) {
-            ML_TRY(land_in_mapping(buffer, work->slab_count, mapped, allocation, landing, error));
+            ML_TRY(locate_in_mapping(buffer, work->slab_count, mapped, allocation, place, error));
         }
     }
     return MAPLOC_OK;
@@ -222,13 +254,14 @@ maploc_status ml_allocate(const ml_work *work, const maploc_options *options,
                           ml_allocation *allocation, maploc_error *error) {
     size_t most_memories = work->slab_count + (options->mmap ? work->buffer_count : 0) + 1;
     const ml_source **mapped = calloc(most_memories, sizeof *mapped);
-    *allocation =
-        (ml_allocation){.landings = calloc(work->buffer_count + 1, sizeof(ml_buffer_data)),
-                        .memories = calloc(most_memories, sizeof(ml_memory *))};
-    maploc_status status = mapped && allocation->landings && allocation->memories
+    *allocation = (ml_allocation){.buffers = calloc(work->buffer_count + 1, sizeof(ml_buffer_data)),
+                                  .memories = calloc(most_memories, sizeof(ml_memory *))};
+    maploc_status status = mapped && allocation->buffers && allocation->memories
                                ? allocate_slabs(work, options, allocation, error)
                                : ml_fail_memory(error);
-    if (status == MAPLOC_OK) status = land_buffers(work, mapped, allocation, error);
+    if (status == MAPLOC_OK)
+        status =
+            locate_buffers(ml_workspace_pool(options->workspace), work, mapped, allocation, error);
     free(mapped);
     if (status != MAPLOC_OK) ml_allocation_free(allocation);
     return status;

@@ -4,9 +4,11 @@
 
 #include "base/shared.h"
 #include "plan/work/buffer.h"
+#include "transfer/workspace.h"
 
 typedef enum ml_memory_kind {
     ML_MEMORY_OWN,     /* from the device's back end */
+    ML_MEMORY_POOLED,  /* from the back end's pool */
     ML_MEMORY_PINNED,  /* host memory from the back end of `owner` */
     ML_MEMORY_CALLERS, /* from the caller's allocator */
     ML_MEMORY_MAPPED
@@ -21,10 +23,18 @@ typedef struct ml_memory {
     size_t nbytes;
     maploc_release_fn release;
     void *user;
-    atomic_size_t loans; /* references from outside its checkpoint */
+    atomic_size_t loans;         /* references from outside its checkpoint */
+    maploc_workspace *workspace; /* a reference to the one whose threads free it, or NULL */
+    struct ml_memory *next;      /* in a list of unused ones */
 } ml_memory;
 
+/* Drops a reference, and with the last one frees the memory. NULL is fine. */
 void ml_memory_release(ml_memory *memory);
+
+/* The same in two steps, for many at once: each GPU's frees then share one thread. `unused` starts
+ * as NULL, and gathers those whose last reference is dropped. */
+void ml_memory_drop(ml_memory *memory, ml_memory **unused);
+void ml_memory_free_list(ml_memory *unused);
 
 /* Where one buffer is. */
 typedef struct ml_buffer_data {
@@ -35,8 +45,8 @@ typedef struct ml_buffer_data {
 
 /* The memory for a piece of work, with one reference to each allocation. */
 typedef struct ml_allocation {
-    ml_buffer_data *landings; /* one for each buffer */
-    ml_memory **memories;     /* those of the slabs, then the mappings */
+    ml_buffer_data *buffers; /* one for each buffer */
+    ml_memory **memories;    /* those of the slabs, then the mappings */
     size_t memory_count;
     maploc_device full; /* after a failure: the device that refused a slab, else unset */
     uint64_t granted;   /* and the bytes that it gave before */

@@ -187,7 +187,7 @@ static maploc_status wait_for_caller(const ml_work *work, const maploc_options *
         return drain(stream, error);
     for (int gpu = 0; gpu < gpu_count; gpu++)
         if (ml_work_touches(work, maploc_cuda(gpu)))
-            ML_TRY(ml_on_device(maploc_cuda(gpu), drain, stream, error));
+            ML_TRY(ml_on_device(NULL, maploc_cuda(gpu), drain, stream, error));
     return MAPLOC_OK;
 }
 

@@ -1,0 +1,42 @@
+/* The threads and the staging that the executor works with. The caller's workspace keeps them from
+ * call to call; a call without one makes a short-lived one on its stack. */
+#ifndef ML_TRANSFER_WORKSPACE_H
+#define ML_TRANSFER_WORKSPACE_H
+
+#include "base/pool.h"
+#include "base/shared.h"
+
+typedef enum ml_workspace_kind {
+    ML_WORKSPACE_KEPT,        /* the caller's, on the heap */
+    ML_WORKSPACE_SHORT_LIVED, /* page-locks only what its one call needs */
+    /* Short-lived, for an input. A runtime may wait for all of a GPU's work when it unpins or
+     * frees, so this one page-locks nothing and takes its GPU memory from a pool. */
+    ML_WORKSPACE_FOR_INPUT
+} ml_workspace_kind;
+
+struct maploc_workspace {
+    ml_shared shared; /* of a kept one: its owner, and each allocation that its threads will free */
+    ml_workspace_kind kind;
+    uint32_t threads; /* 0: by the work */
+    size_t staging_bytes;
+    ml_pool pool;
+};
+
+/* Cannot fail, and takes nothing before it is used. */
+void ml_workspace_init(maploc_workspace *workspace, ml_workspace_kind kind,
+                       const maploc_options *options);
+
+/* Ends the threads and frees the staging. A kept one lasts on, empty, while it has references. */
+void ml_workspace_end(maploc_workspace *workspace);
+
+/* Drops a reference to a kept workspace. */
+void ml_workspace_release(maploc_workspace *workspace);
+
+/* The threads that a load is worth where no read waits for the storage. */
+size_t ml_default_threads(void);
+
+static inline ml_pool *ml_workspace_pool(maploc_workspace *workspace) {
+    return workspace ? &workspace->pool : NULL;
+}
+
+#endif
