@@ -6,7 +6,7 @@
 
 static const struct facts {
     const char *name;
-    const char *alias;
+    const char *alias; /* PyTorch's */
     unsigned size;
     ml_dtype_kind kind;
 } dtypes[] = {
@@ -47,6 +47,15 @@ static const struct facts {
     [MAPLOC_BITS4X2] = {"bits4x2", NULL, 1, ML_KIND_OPAQUE},
 };
 
+/* As people and other tools write them. PyTorch has no such names. */
+static const struct {
+    const char *name;
+    maploc_dtype dtype;
+} short_names[] = {{"fp16", MAPLOC_FLOAT16},
+                   {"bf16", MAPLOC_BFLOAT16},
+                   {"fp32", MAPLOC_FLOAT32},
+                   {"fp64", MAPLOC_FLOAT64}};
+
 static const struct facts *facts_of(maploc_dtype dtype) {
     return &dtypes[(size_t)dtype < ML_COUNT_OF(dtypes) ? dtype : MAPLOC_DTYPE_UNSET];
 }
@@ -65,6 +74,8 @@ ml_dtype_kind ml_dtype_kind_of(maploc_dtype dtype) {
 
 maploc_dtype maploc_dtype_parse(const char *name) {
     if (!name) return MAPLOC_DTYPE_UNSET;
+    for (size_t i = 0; i < ML_COUNT_OF(short_names); i++)
+        if (strcmp(name, short_names[i].name) == 0) return short_names[i].dtype;
     if (strncmp(name, "torch.", 6) == 0) name += 6;
     for (size_t i = 1; i < ML_COUNT_OF(dtypes); i++) {
         const char *alias = dtypes[i].alias;

@@ -4,6 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Of a UTF-8 sequence of two bytes or more. */
+static uint32_t code_point(const unsigned char *bytes, size_t length) {
+    uint32_t point = bytes[0] & (0x7fu >> length);
+    for (size_t i = 1; i < length; i++) point = point << 6 | (bytes[i] & 0x3fu);
+    return point;
+}
+
 size_t ml_utf8_length(const char *text, size_t available) {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;
@@ -11,11 +18,9 @@ size_t ml_utf8_length(const char *text, size_t available) {
     if (bytes[0] < 0x80) return 1;
     size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
     if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || length > available) return 0;
-    uint32_t point = bytes[0] & (0x7fu >> length);
-    for (size_t i = 1; i < length; i++) {
+    for (size_t i = 1; i < length; i++)
         if ((bytes[i] & 0xc0) != 0x80) return 0;
-        point = point << 6 | (bytes[i] & 0x3fu);
-    }
+    uint32_t point = code_point(bytes, length);
     bool surrogate = point >= 0xd800 && point <= 0xdfff;
     return point < smallest[length] || point > 0x10ffff || surrogate ? 0 : length;
 }
@@ -26,19 +31,31 @@ static bool is_control(const unsigned char *character) {
            (character[0] == 0xc2 && character[1] < 0xa0);
 }
 
+/* The bidirectional controls and the line separators, with which a name could disguise the rest of
+ * a message. */
+static bool reorders_text(uint32_t point) {
+    return point == 0x61c || point == 0x200e || point == 0x200f ||
+           (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+}
+
 size_t ml_printable(char *out, size_t capacity, const char *text) {
     size_t used = 0;
     for (size_t left = strlen(text); left > 0;) {
-        size_t length = ml_utf8_length(text, left);
-        bool escape = length == 0 || is_control((const unsigned char *)text);
-        size_t written = escape ? 4 : length;
-        if (written >= capacity - used) break;
-        if (escape) {
+        const unsigned char *bytes = (const unsigned char *)text;
+        size_t length = ml_utf8_length(text, left), written = length;
+        char escape[16];
+        const char *shown = escape;
+        if (length == 0 || is_control(bytes)) {
             length = 1;
-            snprintf(out + used, 5, "\\x%02x", (unsigned char)*text);
+            written = (size_t)snprintf(escape, sizeof escape, "\\x%02x", bytes[0]);
+        } else if (length > 1 && reorders_text(code_point(bytes, length))) {
+            written = (size_t)snprintf(escape, sizeof escape, "\\u%04x",
+                                       (unsigned)code_point(bytes, length));
         } else {
-            memcpy(out + used, text, length);
+            shown = text;
         }
+        if (written >= capacity - used) break;
+        memcpy(out + used, shown, written);
         used += written;
         text += length;
         left -= length;

@@ -14,8 +14,9 @@ static inline bool ml_starts_with(const char *text, const char *start) {
 /* The length of the well-formed UTF-8 character at the start of `text`, or 0. */
 size_t ml_utf8_length(const char *text, size_t available);
 
-/* Copies `text`, writing control characters and malformed UTF-8 as \xNN. Stops at a whole
- * character when `capacity` (at least 1) runs out, and returns the length written. */
+/* Copies `text`, writing control characters and malformed UTF-8 as \xNN, and the marks that
+ * reorder text as \uNNNN. Stops at a whole character when `capacity` (at least 1) runs out, and
+ * returns the length written. */
 size_t ml_printable(char *out, size_t capacity, const char *text);
 
 typedef struct ml_size_text {

@@ -1,25 +1,40 @@
 #include "fail.h"
 
+#include "limit.h"
 #include "text.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
 
-outcome fail(outcome result, const char *format, ...) {
+static void say(const char *lead, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
+
+static void say(const char *lead, const char *format, va_list arguments) {
     char message[4096];
-    va_list arguments;
-    va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    fputs("maploc: ", stderr);
+    fputs(lead, stderr);
     print_string(stderr, message);
     fputc('\n', stderr);
+}
+
+outcome fail(outcome result, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    say("maploc: ", format, arguments);
+    va_end(arguments);
     return result;
 }
 
+void warn_user(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    say("maploc: warning: ", format, arguments);
+    va_end(arguments);
+}
+
 outcome fail_with(const maploc_error *error) {
-    if (error->code == MAPLOC_ERROR_LIMIT)
-        return fail(FAULT, "%s (--limit NAME=VALUE)", error->message);
+    const char *limit = limit_to_raise(error);
+    if (limit) return fail(FAULT, "%s (--limit %s=VALUE)", error->message, limit);
     return fail(error->code == MAPLOC_ERROR_ARGUMENT ? WRONG_USAGE : FAULT, "%s", error->message);
 }
 

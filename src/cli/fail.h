@@ -19,6 +19,9 @@ typedef enum outcome {
 /* Prints one line on stderr, escaped for a terminal, and returns `result`. */
 PRINTF_LIKE(2) outcome fail(outcome result, const char *format, ...);
 
+/* The same for what does not stop the command. */
+PRINTF_LIKE(1) void warn_user(const char *format, ...);
+
 /* Prints the library's message. What it calls a malformed argument came from the command line. */
 outcome fail_with(const maploc_error *error);
 

@@ -1,6 +1,8 @@
 #include "flags.h"
 
+#include "limit.h"
 #include "numbers.h"
+#include "text.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -8,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* ---- Parts of a value ---- */
 
@@ -19,7 +22,8 @@ static char *cut_last(char *text, char separator) {
     return found + 1;
 }
 
-static bool read_integer(const char *text, int64_t least, int64_t most, int64_t *result) {
+static bool read_integer(char *text, int64_t least, int64_t most, int64_t *result) {
+    text = trim_spaces(text);
     if (!text || !isdigit((unsigned char)text[*text == '-'])) return false;
     char *end;
     errno = 0;
@@ -27,12 +31,12 @@ static bool read_integer(const char *text, int64_t least, int64_t most, int64_t 
     return !errno && !*end && *result >= least && *result <= most;
 }
 
-static bool read_device(setting *given, const char *text, maploc_device *device) {
-    return text && maploc_device_parse(text, device, &given->error) == MAPLOC_OK;
+static bool read_device(setting *given, char *text, maploc_device *device) {
+    return text && maploc_device_parse(trim_spaces(text), device, &given->error) == MAPLOC_OK;
 }
 
-static bool read_size(setting *given, const char *text, uint64_t *nbytes) {
-    return text && maploc_size_parse(text, nbytes, &given->error) == MAPLOC_OK;
+static bool read_size(setting *given, char *text, uint64_t *nbytes) {
+    return text && maploc_size_parse(trim_spaces(text), nbytes, &given->error) == MAPLOC_OK;
 }
 
 /* The position of `text` among the words, or -1. */
@@ -40,6 +44,18 @@ static int find_word(const char *text, const char *const *words, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (strcmp(text, words[i]) == 0) return (int)i;
     return -1;
+}
+
+static bool takes_a_tensor(const setting *given, const char *pattern);
+
+/* What stood before the "=". Names may hold spaces, so those at its ends count as part of it,
+ * unless it then matches nothing. */
+static const char *pattern_of(setting *given) {
+    char *copy = require(strdup(given->value));
+    bool spaced = strcmp(trim_spaces(copy), given->value) != 0;
+    free(copy);
+    bool as_typed = !spaced || !given->index || takes_a_tensor(given, given->value);
+    return as_typed ? given->value : trim_spaces(given->value);
 }
 
 /* ---- Rules. The policy remembers a failure, and flag_apply asks it. ---- */
@@ -52,55 +68,56 @@ static bool set_map(setting *given) {
 
 /* The policy refuses a malformed one before the file is opened. */
 static bool set_map_location(setting *given) {
-    maploc_policy_map_location(given->asked->policy, given->value);
+    maploc_policy_map_location(given->policy, given->value);
     return set_map(given);
 }
 
 static bool add_place(setting *given) {
     maploc_device device;
     if (!read_device(given, cut_last(given->value, '='), &device)) return false;
-    maploc_policy_place(given->asked->policy, given->value, device, given->asked->rule_flags);
+    maploc_policy_place(given->policy, pattern_of(given), device, given->asked->rule_flags);
     return true;
 }
 
 static bool add_cast(setting *given) {
-    const char *name = cut_last(given->value, '=');
-    if (!name) return false;
+    char *cut = cut_last(given->value, '=');
+    const char *name = trim_spaces(cut ? cut : given->value);
     maploc_dtype dtype = maploc_dtype_parse(name);
     if (dtype == MAPLOC_DTYPE_UNSET) {
         strcpy(given->error.message, "no such dtype; use float64, float32, float16 or bfloat16");
         return false;
     }
-    maploc_policy_cast(given->asked->policy, given->value, dtype, given->asked->rule_flags);
+    maploc_policy_cast(given->policy, cut ? pattern_of(given) : "", dtype,
+                       given->asked->rule_flags);
     return true;
 }
 
 static bool add_only(setting *given) {
-    maploc_policy_only(given->asked->policy, given->value, given->asked->rule_flags);
+    maploc_policy_only(given->policy, given->value, given->asked->rule_flags);
     return true;
 }
 
 static bool add_strip_prefix(setting *given) {
-    maploc_policy_rename(given->asked->policy, given->value, "", given->asked->rule_flags);
+    maploc_policy_rename(given->policy, given->value, "", given->asked->rule_flags);
     return true;
 }
 
 static bool add_rename(setting *given) {
     const char *to = cut_last(given->value, '=');
     if (!to) return false;
-    maploc_policy_rename(given->asked->policy, given->value, to, given->asked->rule_flags);
+    maploc_policy_rename(given->policy, given->value, to, given->asked->rule_flags);
     return true;
 }
 
 static bool add_contiguous(setting *given) {
-    maploc_policy_contiguous(given->asked->policy, given->value, given->asked->rule_flags);
+    maploc_policy_contiguous(given->policy, given->value, given->asked->rule_flags);
     return true;
 }
 
 static bool add_slice(setting *given) {
     int64_t dim;
     if (!read_integer(cut_last(given->value, '='), INT_MIN, INT_MAX, &dim)) return false;
-    maploc_policy_slice(given->asked->policy, given->value, (int)dim, given->asked->rule_flags);
+    maploc_policy_slice(given->policy, pattern_of(given), (int)dim, given->asked->rule_flags);
     given->asked->has_slices = true;
     return true;
 }
@@ -112,7 +129,7 @@ static bool add_range(setting *given) {
         !read_integer(cut_last(numbers, ':'), INT64_MIN, INT64_MAX, &start) ||
         !read_integer(numbers, INT_MIN, INT_MAX, &dim))
         return false;
-    maploc_policy_range(given->asked->policy, given->value, (int)dim, start, length,
+    maploc_policy_range(given->policy, pattern_of(given), (int)dim, start, length,
                         given->asked->rule_flags);
     return true;
 }
@@ -133,7 +150,7 @@ static bool set_max_memory(setting *given) {
         if (!read_size(given, cut_last(budget, '='), &nbytes) ||
             !read_device(given, budget, &device))
             return false;
-        maploc_policy_max_memory(given->asked->policy, device, nbytes);
+        maploc_policy_max_memory(given->policy, device, nbytes);
     }
     return true;
 }
@@ -141,12 +158,12 @@ static bool set_max_memory(setting *given) {
 static bool set_fallback(setting *given) {
     maploc_device device;
     if (!read_device(given, given->value, &device)) return false;
-    maploc_policy_fallback(given->asked->policy, device);
+    maploc_policy_fallback(given->policy, device);
     return true;
 }
 
 static bool add_policy_file(setting *given) {
-    maploc_policy_read_file(given->asked->policy, given->value);
+    maploc_policy_read_file(given->policy, given->value);
     given->asked->has_policy_file = true;
     return true;
 }
@@ -208,19 +225,9 @@ static bool set_staging(setting *given) {
 }
 
 static bool set_limit(setting *given) {
-    static const char *const names[] = {"max_pickle_bytes",   "max_depth",         "max_values",
-                                        "max_tensors",        "max_name_bytes",    "max_dims",
-                                        "max_inflated_bytes", "max_expanded_bytes"};
-    maploc_options *to = &given->asked->options;
-    uint64_t *limits[] = {&to->max_pickle_bytes,   &to->max_depth,         &to->max_values,
-                          &to->max_tensors,        &to->max_name_bytes,    &to->max_dims,
-                          &to->max_inflated_bytes, &to->max_expanded_bytes};
-    const char *amount = cut_last(given->value, '=');
-    int found = find_word(given->value, names, COUNT(names));
-    if (found >= 0) return read_size(given, amount, limits[found]);
-    char *end = stpcpy(given->error.message, "no such limit; use one of");
-    for (size_t i = 0; i < COUNT(names); i++) end = stpcpy(stpcpy(end, i ? ", " : " "), names[i]);
-    return false;
+    char *amount = cut_last(given->value, '=');
+    uint64_t *limit = limit_named(&given->asked->options, trim_spaces(given->value), &given->error);
+    return limit && read_size(given, amount, limit);
 }
 
 static bool set_mmap(setting *given) {
@@ -235,6 +242,10 @@ static bool set_digest(setting *given) {
     return given->asked->digest = true;
 }
 
+static bool set_raw(setting *given) {
+    return given->asked->raw = true;
+}
+
 static bool set_json(setting *given) {
     return given->asked->json = true;
 }
@@ -244,7 +255,7 @@ const flag flags[] = {
     {"--map-location", "M", PLACING, set_map_location,
      "a device, or a dict: cuda:0=cuda:1,cuda:*=cpu"},
     {"--place", "PATTERN=DEVICE", PLACING, add_place, "send these tensors to a device"},
-    {"--cast", "PATTERN=DTYPE", PLACING, add_cast, "cast these, if they are floating"},
+    {"--cast", "[PATTERN=]DTYPE", PLACING, add_cast, "cast these or all, if they are floating"},
     {"--only", "PATTERN", PLACING, add_only, "leave all others out"},
     {"--strip-prefix", "TEXT", PLACING, add_strip_prefix, "drop it from the start of names"},
     {"--rename", "FROM=TO", PLACING, add_rename, "replace the start of names"},
@@ -266,6 +277,7 @@ const flag flags[] = {
     {"--read", "auto|cached|direct", LOAD, set_read_mode, "through the page cache, or past it"},
     {"--staging", "SIZE", LOAD, set_staging, "page-locked memory that feeds the GPUs"},
     {"--digest", NULL, LOAD, set_digest, "print each tensor's CRC-32, read back"},
+    {"--raw", NULL, GET, set_raw, "write a bytes or string value as it is"},
     {"--verify", "off|whole|always", OPENING, set_verify, "check CRCs (default: of whole records)"},
     {"--limit", "NAME=VALUE", OPENING, set_limit, "change a limit, such as max_depth=50000"},
     {"--json", NULL, EVERY_COMMAND, set_json, "print JSON"},
@@ -277,10 +289,25 @@ bool flag_comes_first(const flag *which) {
     return which->apply == add_policy_file || which->apply == set_optional;
 }
 
-outcome flag_apply(const flag *which, const char *value, request *asked) {
-    setting given = {.asked = asked, .argument = value};
+static bool waits_for_file(const flag *which) {
+    return which->form && strstr(which->form, "PATTERN=");
+}
+
+/* A pipe cannot be read a second time. */
+static bool can_repeat_names(const given_flag *said) {
+    struct stat facts;
+    if (said->which->apply == add_policy_file)
+        return stat(said->value, &facts) == 0 && S_ISREG(facts.st_mode);
+    return said->which->apply == add_rename || said->which->apply == add_strip_prefix;
+}
+
+static outcome apply(const given_flag *said, request *asked, maploc_policy *policy,
+                     const maploc_index *index) {
+    const flag *which = said->which;
+    const char *value = said->value;
+    setting given = {.asked = asked, .policy = policy, .index = index, .argument = value};
     if (value) given.value = require(strdup(value));
-    bool good = which->apply(&given) && !maploc_policy_status(asked->policy, &given.error);
+    bool good = which->apply(&given) && !maploc_policy_status(policy, &given.error);
     free(given.value);
     if (good) return SUCCESS;
     if (which->apply == add_policy_file || given.error.code == MAPLOC_ERROR_OUT_OF_MEMORY)
@@ -288,4 +315,39 @@ outcome flag_apply(const flag *which, const char *value, request *asked) {
     if (*given.error.message)
         return fail(WRONG_USAGE, "%s %s: %s", which->name, value, given.error.message);
     return fail(WRONG_USAGE, "%s takes %s, not '%s'", which->name, which->form, value);
+}
+
+/* Asks the planner, with the flags that change names and no others. */
+static bool takes_a_tensor(const setting *given, const char *pattern) {
+    request *asked = given->asked;
+    maploc_policy *trial = require(maploc_policy_new());
+    for (size_t i = 0; i < asked->given_count; i++)
+        if (can_repeat_names(&asked->given[i])) apply(&asked->given[i], asked, trial, NULL);
+    maploc_policy_only(trial, pattern, 0);
+    maploc_options options = asked->options;
+    options.policy = trial;
+    maploc_error error;
+    maploc_plan_free(
+        maploc_plan_new(given->index, maploc_map_device(maploc_meta()), &options, &error));
+    maploc_policy_free(trial);
+    return error.code != MAPLOC_ERROR_NOT_FOUND;
+}
+
+outcome flag_apply(const flag *which, const char *value, request *asked) {
+    asked->given = require(realloc(asked->given, (asked->given_count + 1) * sizeof *asked->given));
+    given_flag *said = &asked->given[asked->given_count++];
+    *said = (given_flag){which, value};
+    if (!waits_for_file(which)) return apply(said, asked, asked->policy, NULL);
+    maploc_policy *trial = require(maploc_policy_new());
+    outcome result = apply(said, asked, trial, NULL);
+    maploc_policy_free(trial);
+    return result;
+}
+
+outcome flags_finish(request *asked, const maploc_index *index) {
+    outcome result = SUCCESS;
+    for (size_t i = 0; result == SUCCESS && i < asked->given_count; i++)
+        if (waits_for_file(asked->given[i].which))
+            result = apply(&asked->given[i], asked, asked->policy, index);
+    return result;
 }

@@ -7,9 +7,11 @@
 /* One flag being applied. */
 typedef struct setting {
     request *asked;
-    const char *argument; /* lasts as long as the program */
-    char *value;          /* a copy, which may be cut into parts */
-    maploc_error error;   /* a message here says more than that the value has the wrong form */
+    maploc_policy *policy;     /* takes its rule */
+    const maploc_index *index; /* NULL until FILE is open */
+    const char *argument;      /* lasts as long as the program */
+    char *value;               /* a copy, which may be cut into parts */
+    maploc_error error;        /* a message here says more than that the value has the wrong form */
 } setting;
 
 typedef struct flag {
@@ -26,7 +28,9 @@ extern const size_t flag_count;
 /* Whether a flag is applied before the others, wherever it stands. */
 bool flag_comes_first(const flag *which);
 
-/* `value` is NULL for a flag that takes none. */
+/* `value` is NULL for a flag that takes none. A flag of the form PATTERN=... is only checked, since
+ * the file's names decide whether spaces belong to its pattern. flags_finish applies those. */
 outcome flag_apply(const flag *which, const char *value, request *asked);
+outcome flags_finish(request *asked, const maploc_index *index);
 
 #endif

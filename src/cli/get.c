@@ -1,7 +1,29 @@
+/* maploc get: one value, as JSON or as its own bytes. */
 #include "commands.h"
+#include "text.h"
 #include "value_json.h"
 
 #include <stdio.h>
+#include <unistd.h>
+
+/* A terminal would act on the bytes, so it gets no bytes value, and a string only escaped. */
+static outcome write_raw(const char *file, const char *name, const maploc_value *value) {
+    maploc_value_type type = maploc_value_type_of(value);
+    if (type != MAPLOC_VALUE_BYTES && type != MAPLOC_VALUE_STRING)
+        return fail(FAULT, "%s: '%s' is neither bytes nor a string; leave out --raw", file, name);
+    size_t length;
+    const char *bytes = maploc_value_text(value, &length);
+    if (!isatty(STDOUT_FILENO)) {
+        fwrite(bytes, 1, length, stdout);
+    } else if (type == MAPLOC_VALUE_STRING) {
+        print_text(stdout, bytes, length);
+        putchar('\n');
+    } else {
+        return fail(WRONG_USAGE,
+                    "standard output is a terminal; send the bytes to a file or a pipe");
+    }
+    return SUCCESS;
+}
 
 outcome run_get(request *asked, const maploc_index *index) {
     const char *file = asked->operands[0], *name = asked->operands[1];
@@ -12,6 +34,7 @@ outcome run_get(request *asked, const maploc_index *index) {
     if (!value)
         return fail(FAULT, "%s: no value is named '%s'; 'maploc inspect' lists the top-level ones",
                     file, name);
+    if (asked->raw) return write_raw(file, name, value);
     if (!is_printable(value))
         return fail(FAULT,
                     "%s: '%s' repeats its parts so often that its JSON would be past the limit "

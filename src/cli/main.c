@@ -17,7 +17,8 @@ static const command commands[] = {
      run_inspect},
     {GET, "get", 2, "FILE NAME [FLAGS]", "print a value that is not a tensor",
      "Prints as JSON the value at a path such as optimizer.param_groups.0.lr.\n"
-     "The empty NAME is the whole saved object.",
+     "The empty NAME is the whole saved object. With --raw, writes the bytes of a\n"
+     "bytes or string value, such as a checkpoint inside this one.",
      run_get},
     {PLAN, "plan", 1, "FILE [FLAGS]", "show where each tensor would go, and why",
      "Shows each tensor's device, the rule that chose it, and the bytes per device.\n"
@@ -82,7 +83,8 @@ static outcome open_and_run(const command *chosen, request *asked) {
     maploc_error error;
     maploc_index *index = request_open(asked, &error);
     if (!index) return fail_with(&error);
-    outcome result = chosen->run(asked, index);
+    outcome result = flags_finish(asked, index);
+    if (result == SUCCESS) result = chosen->run(asked, index);
     maploc_index_close(index);
     return result;
 }

@@ -1,10 +1,31 @@
+/* maploc remap: a copy of a checkpoint with other devices. */
 #include "commands.h"
 #include "findings.h"
+#include "numbers.h"
 #include "progress.h"
 #include "text.h"
 
+/* Other programs choose their reader by these, and remap writes none of these formats. */
+static const char *const foreign_suffixes[] = {
+    ".safetensors", ".sft",    ".gguf",    ".ggml", ".onnx",   ".ort",     ".pt2",
+    ".pte",         ".distcp", ".npy",     ".npz",  ".h5",     ".hdf5",    ".keras",
+    ".pb",          ".tflite", ".msgpack", ".json", ".engine", ".mlmodel", ".mlpackage",
+    ".pdparams",    ".gz",     ".tgz",     ".bz2",  ".xz",     ".zst"};
+
+static outcome refuse_foreign_suffix(const char *file, const char *out_path) {
+    for (size_t i = 0; i < COUNT(foreign_suffixes); i++)
+        if (has_ending(out_path, foreign_suffixes[i]) && !has_ending(file, foreign_suffixes[i]))
+            return fail(WRONG_USAGE,
+                        "%s would not be a %s file: remap changes devices, and keeps the format of "
+                        "%s. Give the output that file's suffix, or .pt",
+                        out_path, foreign_suffixes[i], file);
+    return SUCCESS;
+}
+
 outcome run_remap(request *asked, const maploc_index *index) {
     const char *out_path = asked->operands[1];
+    outcome result = refuse_foreign_suffix(asked->operands[0], out_path);
+    if (result != SUCCESS) return result;
     maploc_error error;
     progress bar;
     progress_begin(&bar, &asked->options);

@@ -18,6 +18,7 @@ void request_begin(request *asked) {
 void request_end(request *asked) {
     maploc_policy_free(asked->policy);
     free(asked->gpu_bytes);
+    free(asked->given);
 }
 
 double now(void) {

@@ -4,14 +4,21 @@
 
 #include "fail.h"
 
+typedef struct given_flag {
+    const struct flag *which;
+    const char *value;
+} given_flag;
+
 typedef struct request {
     const char *operands[2]; /* FILE, then NAME or OUT */
     maploc_options options;
     maploc_map map;
     maploc_device input;
-    bool json, digest;
+    bool json, digest, raw;
 
     /* What the options are made of. */
+    given_flag *given;
+    size_t given_count;
     maploc_policy *policy;
     unsigned rule_flags;
     int64_t rank, world; /* -1 until given */

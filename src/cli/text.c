@@ -3,6 +3,7 @@
 #include "numbers.h"
 
 #include <string.h>
+#include <strings.h>
 #include <wchar.h>
 
 static bool is_unsafe(uint32_t code) {
@@ -60,6 +61,19 @@ size_t text_width(const char *text) {
         at += next.length;
     }
     return width;
+}
+
+bool has_ending(const char *text, const char *ending) {
+    size_t length = strlen(text), wanted = strlen(ending);
+    return length >= wanted && strcasecmp(text + length - wanted, ending) == 0;
+}
+
+char *trim_spaces(char *text) {
+    if (!text) return NULL;
+    text += strspn(text, " \t");
+    size_t length = strlen(text);
+    while (length > 0 && strchr(" \t", text[length - 1])) text[--length] = '\0';
+    return text;
 }
 
 size_text size_name(uint64_t nbytes) {

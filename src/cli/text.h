@@ -28,6 +28,12 @@ void print_string(FILE *out, const char *text);
 /* The columns that escaped text takes. */
 size_t text_width(const char *text);
 
+/* Whether `text` ends so, in either case. */
+bool has_ending(const char *text, const char *ending);
+
+/* Cuts the spaces off both ends, in place. NULL stays NULL. */
+char *trim_spaces(char *text);
+
 typedef struct size_text {
     char text[24];
 } size_text;

@@ -11,6 +11,15 @@ static void controls_and_malformed_text_are_escaped(void **state) {
     assert_string_equal(out, "a\\x1b[2J\\x0a\\xc2\\x9b\\xff\\xed\\xa0\\x80 größe");
 }
 
+static void marks_that_reorder_text_are_escaped(void **state) {
+    maploc_error error;
+    /* NOLINTNEXTLINE(misc-misleading-bidirectional) */
+    ml_error_set(&error, MAPLOC_ERROR_IO, "%s",
+                 "a\xe2\x80\xaeg\xd8\x9c\xe2\x81\xa6\xe2\x80\x8f שלום‰");
+    ml_error_prepend(&error, "x: ");
+    assert_string_equal(error.message, "x: a\\u202eg\\u061c\\u2066\\u200f שלום‰");
+}
+
 static void text_is_cut_at_a_whole_character(void **state) {
     char out[6];
     assert_int_equal(ml_printable(out, sizeof out, "重みを"), 3);
@@ -37,6 +46,7 @@ static void an_error_names_its_file_once(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(controls_and_malformed_text_are_escaped),
+        cmocka_unit_test(marks_that_reorder_text_are_escaped),
         cmocka_unit_test(text_is_cut_at_a_whole_character),
         cmocka_unit_test(sizes_read_well),
         cmocka_unit_test(an_error_names_its_file_once),
