@@ -43,7 +43,6 @@ if(NOT PKG_CONFIG_FOUND)
 endif()
 maploc_use_module(MAPLOC_LIBZIP libzip libzip-dev)
 maploc_use_module(MAPLOC_ZLIB zlib zlib1g-dev)
-maploc_use_module(MAPLOC_JANSSON jansson libjansson-dev)
 maploc_report_missing(libmaploc ${missing})
 
 set(checksum "zlib (ISA-L, libisal-dev, is faster)")

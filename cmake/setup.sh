@@ -78,7 +78,7 @@ install_packages() {
 
 # Installs what the library needs, and the packages given.
 install_dependencies() {
-    install_packages g++ cmake ninja-build pkg-config libzip-dev zlib1g-dev libjansson-dev "$@" \
+    install_packages g++ cmake ninja-build pkg-config libzip-dev zlib1g-dev "$@" \
         --optional libisal-dev libdlpack-dev
 }
 

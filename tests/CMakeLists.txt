@@ -1,8 +1,12 @@
 pkg_check_modules(CMOCKA QUIET IMPORTED_TARGET cmocka)
+pkg_check_modules(JANSSON QUIET IMPORTED_TARGET jansson)
 find_package(Python3 QUIET COMPONENTS Interpreter)
 set(missing)
 if(NOT CMOCKA_FOUND)
   list(APPEND missing libcmocka-dev)
+endif()
+if(NOT JANSSON_FOUND)
+  list(APPEND missing libjansson-dev)
 endif()
 if(NOT Python3_FOUND)
   list(APPEND missing python3)
@@ -10,7 +14,7 @@ endif()
 maploc_report_missing("the tests of libmaploc" ${missing})
 
 # For tests that use these themselves.
-foreach(module LIBZIP ZLIB JANSSON)
+foreach(module LIBZIP ZLIB)
   add_library(PkgConfig::${module} ALIAS PkgConfig::MAPLOC_${module})
 endforeach()
 
@@ -23,7 +27,7 @@ add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 target_compile_options(test_support PUBLIC -Wall -Wextra -Wno-unused-parameter)
-target_link_libraries(test_support PUBLIC maploc_internal PkgConfig::CMOCKA)
+target_link_libraries(test_support PUBLIC maploc_internal PkgConfig::CMOCKA PkgConfig::JANSSON)
 
 # Makes a cmocka suite of each *_test.c in the calling folder, linked with the given libraries.
 function(maploc_add_suites)

@@ -7,7 +7,7 @@ set -euo pipefail
 source "$(dirname "$(readlink -f "$0")")/../cmake/setup.sh"
 build=$build-coverage
 
-install_dependencies libcmocka-dev python3
+install_dependencies libcmocka-dev libjansson-dev python3
 say "Building in $build"
 configure "$build" -DMAPLOC_TESTS=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=gcc \
     -DCMAKE_CXX_COMPILER=g++ -DCMAKE_{C,CXX}_FLAGS="--coverage -fprofile-update=atomic"

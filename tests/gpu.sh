@@ -27,7 +27,7 @@ run_bundle() {
 build_programs() {
     # shellcheck source=cmake/setup.sh
     source "$here/../cmake/setup.sh"
-    install_dependencies libcmocka-dev python3
+    install_dependencies libcmocka-dev libjansson-dev python3
     configure "$build" -DMAPLOC_TESTS=ON
     if ! grep -q gpu_cases "$build/tests/gpu/CTestTestfile.cmake"; then
         echo "skipped: $build is configured without CUDA; the cases need the CUDA toolkit"

@@ -5,7 +5,7 @@ set -euo pipefail
 # shellcheck source=cmake/setup.sh
 source "$(dirname "$(readlink -f "$0")")/../cmake/setup.sh"
 
-install_dependencies libcmocka-dev python3
+install_dependencies libcmocka-dev libjansson-dev python3
 say "Building in $build"
 configure "$build" -DMAPLOC_TESTS=ON
 compile "$build"

@@ -69,6 +69,18 @@ char *ml_arena_format(ml_arena *arena, const char *format, ...) {
     return text;
 }
 
+void ml_arena_clear(ml_arena *arena) {
+    if (!arena->next || arena->blocks->previous) {
+        ml_arena_free(arena);
+        return;
+    }
+    unsigned char *first = (unsigned char *)arena->blocks->data;
+    size_t used = (size_t)(arena->next - first);
+    memset(first, 0, used);
+    arena->next = first;
+    arena->left += used;
+}
+
 void ml_arena_free(ml_arena *arena) {
     for (struct ml_arena_block *block = arena->blocks, *previous; block; block = previous) {
         previous = block->previous;

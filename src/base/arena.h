@@ -21,6 +21,9 @@ void *ml_arena_copy(ml_arena *arena, const void *data, size_t nbytes);
 char *ml_arena_text(ml_arena *arena, const char *text, size_t length);
 char *ml_arena_format(ml_arena *arena, const char *format, ...) ML_PRINTF(2);
 
+/* Ends all allocations, and keeps a little memory for those that follow. */
+void ml_arena_clear(ml_arena *arena);
+
 void ml_arena_free(ml_arena *arena);
 
 #endif

@@ -1,5 +1,4 @@
-/* The leaves of JSON output. Jansson cannot serve here: it refuses names that are not UTF-8 and
- * integers past 64 bits, and prints floats with 17 digits. */
+/* The leaves of JSON output, also for names that are not UTF-8 and for integers past 64 bits. */
 #ifndef CLI_JSON_H
 #define CLI_JSON_H
 

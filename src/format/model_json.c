@@ -41,7 +41,7 @@ static const struct {
 };
 
 typedef struct module {
-    const json_t *json;
+    const ml_json *json;
     maploc_value *value;
 } module;
 
@@ -62,11 +62,11 @@ static maploc_status fail_field(const reader *in, const char *field) {
 }
 
 /* One that is left out is 0. */
-static bool to_integer(const json_t *json, int64_t *integer) {
-    const char *text = json_string_value(json);
+static bool to_integer(const ml_json *json, int64_t *integer) {
+    const char *text = ml_json_string(json);
     if (!text) {
-        *integer = json_integer_value(json);
-        return !json || json_is_integer(json);
+        *integer = ml_json_is(json, ML_JSON_INT) ? json->integer : 0;
+        return !json || ml_json_is(json, ML_JSON_INT);
     }
     char *end;
     errno = 0;
@@ -74,31 +74,31 @@ static bool to_integer(const json_t *json, int64_t *integer) {
     return errno == 0 && end != text && *end == '\0';
 }
 
-static maploc_status get_integer(const reader *in, const json_t *object, const char *field,
+static maploc_status get_integer(const reader *in, const ml_json *object, const char *field,
                                  int64_t *integer) {
-    return to_integer(json_object_get(object, field), integer) ? MAPLOC_OK : fail_field(in, field);
+    return to_integer(ml_json_get(object, field), integer) ? MAPLOC_OK : fail_field(in, field);
 }
 
-static maploc_status get_integers(const reader *in, const json_t *object, const char *field,
+static maploc_status get_integers(const reader *in, const ml_json *object, const char *field,
                                   size_t count, const int64_t **integers) {
-    const json_t *list = json_object_get(object, field);
-    if (json_array_size(list) != count) return fail_field(in, field);
+    const ml_json *list = ml_json_get(object, field);
+    if (ml_json_item_count(list) != count) return fail_field(in, field);
     int64_t *items = ML_NEW(in->reading->arena, int64_t, count + 1);
     if (!items) return ml_fail_memory(in->error);
     for (size_t i = 0; i < count; i++)
-        if (!to_integer(json_array_get(list, i), &items[i])) return fail_field(in, field);
+        if (!to_integer(ml_json_at(list, i), &items[i])) return fail_field(in, field);
     *integers = items;
     return MAPLOC_OK;
 }
 
-static const char *get_text(const json_t *object, const char *field, const char *otherwise) {
-    const char *text = json_string_value(json_object_get(object, field));
+static const char *get_text(const ml_json *object, const char *field, const char *otherwise) {
+    const char *text = ml_json_string(ml_json_get(object, field));
     return text ? text : otherwise;
 }
 
-static maploc_status read_dtype(const reader *in, const json_t *json, ml_saved_tensor *tensor) {
+static maploc_status read_dtype(const reader *in, const ml_json *json, ml_saved_tensor *tensor) {
     const char *name = get_text(json, "dataType", "FLOAT");
-    bool quantized = json_is_true(json_object_get(json, "isQuantized"));
+    bool quantized = ml_json_is_true(ml_json_get(json, "isQuantized"));
     for (size_t i = 0; i < ML_COUNT_OF(dtypes); i++)
         if (strcmp(name, dtypes[i].name) == 0)
             tensor->dtype = quantized ? dtypes[i].quantized : dtypes[i].plain;
@@ -108,13 +108,13 @@ static maploc_status read_dtype(const reader *in, const json_t *json, ml_saved_t
     ml_saved_quantization *quantization = ML_NEW(in->reading->arena, ml_saved_quantization, 1);
     if (!quantization) return ml_fail_memory(in->error);
     quantization->axis = -1;
-    quantization->scale = json_number_value(json_object_get(json, "scale"));
+    quantization->scale = ml_json_number(ml_json_get(json, "scale"));
     tensor->quantization = quantization;
     return get_integer(in, json, "zeroPoint", &quantization->zero_point);
 }
 
-static maploc_status find_storage(reader *in, const json_t *json, ml_saved_tensor *tensor) {
-    const char *key = get_text(json_object_get(json, "data"), "key", "");
+static maploc_status find_storage(reader *in, const ml_json *json, ml_saved_tensor *tensor) {
+    const char *key = get_text(ml_json_get(json, "data"), "key", "");
     tensor->storage = ml_table_find(&in->storages, key, strlen(key));
     if (tensor->storage != ML_NOT_FOUND) return MAPLOC_OK;
 
@@ -135,13 +135,13 @@ static maploc_status find_storage(reader *in, const json_t *json, ml_saved_tenso
     return MAPLOC_OK;
 }
 
-static maploc_status read_tensors(reader *in, const json_t *table) {
+static maploc_status read_tensors(reader *in, const ml_json *table) {
     in->tensors =
-        ml_value_new_parent(in->reading->arena, MAPLOC_VALUE_LIST, json_array_size(table));
+        ml_value_new_parent(in->reading->arena, MAPLOC_VALUE_LIST, ml_json_item_count(table));
     if (!in->tensors) return ml_fail_memory(in->error);
     for (size_t i = 0; i < in->tensors->count; i++) {
-        const json_t *json = json_array_get(table, i);
-        ml_saved_tensor tensor = {.ndim = json_array_size(json_object_get(json, "dims"))};
+        const ml_json *json = ml_json_at(table, i);
+        ml_saved_tensor tensor = {.ndim = ml_json_item_count(ml_json_get(json, "dims"))};
         ML_TRY(get_integers(in, json, "dims", tensor.ndim, &tensor.shape));
         ML_TRY(get_integers(in, json, "strides", tensor.ndim, &tensor.stride));
         ML_TRY(get_integer(in, json, "offset", &tensor.offset));
@@ -166,7 +166,7 @@ static maploc_status read_attributes(reader *in) {
 
 static maploc_status add_member(reader *in, const char *name, maploc_value *value) {
     ml_child member = {.value = value};
-    ML_TRY(ml_json_set_key(in->reading, &member, name, in->error));
+    ML_TRY(ml_json_set_key(in->reading, &member, name, strlen(name), in->error));
     return value && ML_PUSH(&in->members, member) ? MAPLOC_OK : ml_fail_memory(in->error);
 }
 
@@ -184,7 +184,7 @@ static maploc_status take_members(reader *in, maploc_value *dict) {
 
 /* The item of `table` whose place stands in the field; NULL for -1, which means that it has none.
  */
-static maploc_status look_up(const reader *in, const json_t *json, const char *field,
+static maploc_status look_up(const reader *in, const ml_json *json, const char *field,
                              const maploc_value *table, maploc_value **value) {
     int64_t place;
     ML_TRY(get_integer(in, json, field, &place));
@@ -196,10 +196,10 @@ static maploc_status look_up(const reader *in, const json_t *json, const char *f
 }
 
 /* A buffer can be listed as a parameter and as an attribute: `seen` keeps it to one name. */
-static maploc_status add_listed(reader *in, const json_t *list, const char *field,
+static maploc_status add_listed(reader *in, const ml_json *list, const char *field,
                                 const maploc_value *table, ml_table *seen) {
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *json = json_array_get(list, i);
+    for (size_t i = 0; i < ml_json_item_count(list); i++) {
+        const ml_json *json = ml_json_at(list, i);
         const char *name = get_text(json, "name", "");
         maploc_value *value;
         ML_TRY(look_up(in, json, field, table, &value));
@@ -212,8 +212,8 @@ static maploc_status add_listed(reader *in, const json_t *list, const char *fiel
 }
 
 /* What __getstate__ returned, with its parts named as in later archives. */
-static maploc_status add_state(reader *in, const json_t *json) {
-    if (!json_object_get(json, "getStateAttributeId")) return MAPLOC_OK;
+static maploc_status add_state(reader *in, const ml_json *json) {
+    if (!ml_json_get(json, "getStateAttributeId")) return MAPLOC_OK;
     maploc_value *state;
     ML_TRY(look_up(in, json, "getStateAttributeId", in->attributes, &state));
     if (!state) return MAPLOC_OK;
@@ -228,19 +228,19 @@ static maploc_status add_state(reader *in, const json_t *json) {
 }
 
 /* Its submodules are queued. */
-static maploc_status add_module_members(reader *in, const json_t *json) {
+static maploc_status add_module_members(reader *in, const ml_json *json) {
     ml_table seen = {0};
     maploc_status status =
-        add_listed(in, json_object_get(json, "parameters"), "tensorId", in->tensors, &seen);
+        add_listed(in, ml_json_get(json, "parameters"), "tensorId", in->tensors, &seen);
     if (status == MAPLOC_OK)
-        status = add_listed(in, json_object_get(json, "attributes"), "id", in->attributes, &seen);
+        status = add_listed(in, ml_json_get(json, "attributes"), "id", in->attributes, &seen);
     ml_table_free(&seen);
     ML_TRY(status);
     ML_TRY(add_state(in, json));
 
-    const json_t *submodules = json_object_get(json, "submodules");
-    for (size_t i = 0; i < json_array_size(submodules); i++) {
-        module inner = {json_array_get(submodules, i),
+    const ml_json *submodules = ml_json_get(json, "submodules");
+    for (size_t i = 0; i < ml_json_item_count(submodules); i++) {
+        module inner = {ml_json_at(submodules, i),
                         ml_value_new(in->reading->arena, MAPLOC_VALUE_DICT)};
         ML_TRY(add_member(in, get_text(inner.json, "name", ""), inner.value));
         if (!ML_PUSH(&in->modules, inner)) return ml_fail_memory(in->error);
@@ -278,10 +278,10 @@ static maploc_status read_constants(reader *in, maploc_value *constants) {
     return take_members(in, constants);
 }
 
-static maploc_status read_model(reader *in, const json_t *model, maploc_value **root) {
-    const json_t *main_module = json_object_get(model, "mainModule");
+static maploc_status read_model(reader *in, const ml_json *model, maploc_value **root) {
+    const ml_json *main_module = ml_json_get(model, "mainModule");
     if (!main_module) return ml_refuse_zip(in->zip, in->error);
-    ML_TRY(read_tensors(in, json_object_get(model, "tensors")));
+    ML_TRY(read_tensors(in, ml_json_get(model, "tensors")));
     ML_TRY(read_attributes(in));
 
     maploc_value *constants = ml_value_new(in->reading->arena, MAPLOC_VALUE_DICT);
@@ -302,16 +302,17 @@ maploc_status ml_read_model_json(ml_reading *reading, ml_zip *zip, ml_contents *
     char *text;
     size_t length;
     ML_TRY(ml_zip_load(zip, ml_zip_find(zip, "model.json"), &text, &length, error));
-    json_t *model;
-    maploc_status status = ml_json_parse(reading, text, length, "model.json", &model, error);
+    const ml_json *model;
+    ml_arena nodes = {0};
+    maploc_status status =
+        ml_json_read_text(reading, text, length, "model.json", &nodes, &model, error);
     free(text);
-    ML_TRY(status);
 
     reader in = {.reading = reading, .zip = zip, .error = error};
-    status = read_model(&in, model, &contents->root);
+    if (status == MAPLOC_OK) status = read_model(&in, model, &contents->root);
     ml_table_free(&in.storages);
     free(in.modules.items);
     free(in.members.items);
-    json_decref(model);
+    ml_arena_free(&nodes);
     return status;
 }

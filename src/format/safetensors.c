@@ -74,9 +74,9 @@ static maploc_status fail_truncated(const ml_source *source, const char *part, u
 }
 
 /* Negative for anything but a whole number from 0 up. */
-static int64_t count_at(const json_t *list, size_t position) {
-    const json_t *item = json_array_get(list, position);
-    return json_is_integer(item) ? json_integer_value(item) : -1;
+static int64_t count_at(const ml_json *list, size_t position) {
+    const ml_json *item = ml_json_at(list, position);
+    return ml_json_is(item, ML_JSON_INT) ? item->integer : -1;
 }
 
 static maploc_status read_dtype(const char *name, maploc_dtype *dtype, maploc_error *error) {
@@ -89,10 +89,10 @@ static maploc_status read_dtype(const char *name, maploc_dtype *dtype, maploc_er
                    "its dtype %.40s is none of PyTorch's; save it in one that PyTorch has", name);
 }
 
-static maploc_status read_shape(reader *in, const json_t *shape, ml_saved_tensor *tensor,
+static maploc_status read_shape(reader *in, const ml_json *shape, ml_saved_tensor *tensor,
                                 uint64_t *nbytes, maploc_error *error) {
-    if (!json_is_array(shape)) return fail_entry("it has no shape", error);
-    size_t ndim = json_array_size(shape);
+    if (!ml_json_is(shape, ML_JSON_LIST)) return fail_entry("it has no shape", error);
+    size_t ndim = ml_json_item_count(shape);
     if (!ML_RESERVE(&in->shape, ndim + 1)) return ml_fail_memory(error);
     int64_t *lengths = in->shape.items;
     for (size_t i = 0; i < ndim; i++) {
@@ -115,16 +115,16 @@ static maploc_status read_shape(reader *in, const json_t *shape, ml_saved_tensor
     return MAPLOC_OK;
 }
 
-static maploc_status read_tensor(reader *in, const json_t *entry, maploc_value **value,
+static maploc_status read_tensor(reader *in, const ml_json *entry, maploc_value **value,
                                  maploc_error *error) {
     ml_saved_tensor tensor = {0};
     uint64_t nbytes;
-    ML_TRY(read_dtype(json_string_value(json_object_get(entry, "dtype")), &tensor.dtype, error));
-    ML_TRY(read_shape(in, json_object_get(entry, "shape"), &tensor, &nbytes, error));
+    ML_TRY(read_dtype(ml_json_string(ml_json_get(entry, "dtype")), &tensor.dtype, error));
+    ML_TRY(read_shape(in, ml_json_get(entry, "shape"), &tensor, &nbytes, error));
 
-    const json_t *offsets = json_object_get(entry, "data_offsets");
+    const ml_json *offsets = ml_json_get(entry, "data_offsets");
     int64_t begin = count_at(offsets, 0), end = count_at(offsets, 1);
-    if (json_array_size(offsets) != 2 || begin < 0 || end < begin)
+    if (ml_json_item_count(offsets) != 2 || begin < 0 || end < begin)
         return fail_entry("its data_offsets are malformed", error);
     if ((uint64_t)(end - begin) != nbytes)
         return fail_entry("its data_offsets do not fit its shape and dtype", error);
@@ -152,17 +152,17 @@ static maploc_status check_coverage(const reader *in, maploc_error *error) {
                    ml_size_name(data_bytes - in->covered).text);
 }
 
-static maploc_status take_entry(maploc_value *name, json_t *entry, void *user,
-                                maploc_error *error) {
+static maploc_status take_entry(const ml_json *entry, void *user, maploc_error *error) {
     static const char metadata[] = "__metadata__";
     reader *in = user;
-    if (name->length == sizeof metadata - 1 && strcmp(name->text, metadata) == 0)
+    if (entry->key_length == sizeof metadata - 1 && strcmp(entry->key, metadata) == 0)
         return ml_json_to_dict(in->reading, entry, &in->contents->metadata, error);
-    ml_child tensor = {.key = name};
+    ml_child tensor;
+    ML_TRY(ml_json_set_key(in->reading, &tensor, entry->key, entry->key_length, error));
     maploc_status status = read_tensor(in, entry, &tensor.value, error);
     if (status == MAPLOC_OK)
         return ML_PUSH(&in->tensors, tensor) ? MAPLOC_OK : ml_fail_memory(error);
-    ml_error_prepend(error, "tensor '%.200s': ", name->text);
+    ml_error_prepend(error, "tensor '%.200s': ", entry->key);
     return status;
 }
 

@@ -42,18 +42,18 @@ static bool stays_in_folder(const char *name, size_t length) {
     return true;
 }
 
-static maploc_status list_tensor(reader *in, const char *name, const json_t *place,
-                                 maploc_error *error) {
-    const char *file = json_string_value(place);
+static maploc_status list_tensor(reader *in, const ml_json *place, maploc_error *error) {
+    const char *name = place->key, *file = ml_json_string(place);
     if (!file)
         return ml_fail(error, MAPLOC_ERROR_CORRUPT,
                        "the index gives no file name for '%.200s'; download it again", name);
-    if (!stays_in_folder(file, json_string_length(place)))
+    if (!stays_in_folder(file, place->length))
         return ml_fail(error, MAPLOC_ERROR_CORRUPT,
                        "the shard name '%.200s' leads outside the index's folder or names no file; "
                        "put the shard or a link to it in the folder, and name it so",
                        file);
-    if (ml_table_add(&in->tensor_names, name, strlen(name), in->tensors.count) == ML_NOT_FOUND ||
+    if (ml_table_add(&in->tensor_names, name, place->key_length, in->tensors.count) ==
+            ML_NOT_FOUND ||
         !ML_PUSH(&in->tensors, (listed){name, file, false}))
         return ml_fail_memory(error);
     size_t at = ml_table_add(&in->shard_names, file, strlen(file), in->shards.count);
@@ -67,9 +67,9 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const shard *)a)->name, ((const shard *)b)->name);
 }
 
-static maploc_status list_shards(reader *in, json_t *map, maploc_error *error) {
-    for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at))
-        ML_TRY(list_tensor(in, json_object_iter_key(at), json_object_iter_value(at), error));
+static maploc_status list_shards(reader *in, const ml_json *map, maploc_error *error) {
+    for (size_t i = 0; i < ml_json_member_count(map); i++)
+        ML_TRY(list_tensor(in, &map->items[i], error));
     if (in->shards.count == 0)
         return ml_fail(error, MAPLOC_ERROR_CORRUPT,
                        "the index's weight_map lists no tensor; download or save the model again");
@@ -174,7 +174,7 @@ static maploc_status read_shard(reader *in, size_t position, maploc_error *error
     return MAPLOC_OK;
 }
 
-static maploc_status join_shards(reader *in, json_t *map, maploc_value **root,
+static maploc_status join_shards(reader *in, const ml_json *map, maploc_value **root,
                                  maploc_error *error) {
     ML_TRY(list_shards(in, map, error));
     ML_TRY(open_shards(in, error));
@@ -193,16 +193,15 @@ static maploc_status join_shards(reader *in, json_t *map, maploc_value **root,
 }
 
 static maploc_status read_index(ml_reading *reading, const ml_source *source, const char *path,
-                                json_t *index, ml_contents *contents, maploc_error *error) {
-    json_t *map = json_object_get(index, "weight_map");
+                                const ml_json *index, ml_contents *contents, maploc_error *error) {
+    const ml_json *map = ml_json_get(index, "weight_map");
     if (!map) return ml_refuse_file(source, error);
     if (!path || source->descriptor < 0)
         return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED,
                        "this is an index of shards, which names the files beside it: it cannot be "
                        "a shard, or come from a pipe, a descriptor, memory or a reader; open it or "
                        "its folder by path");
-    ML_TRY(
-        ml_json_to_dict(reading, json_object_get(index, "metadata"), &contents->metadata, error));
+    ML_TRY(ml_json_to_dict(reading, ml_json_get(index, "metadata"), &contents->metadata, error));
     reader in = {.reading = reading, .path = path};
     maploc_status status = join_shards(&in, map, &contents->root, error);
     free(in.tensors.items);
@@ -216,10 +215,11 @@ static maploc_status read_index(ml_reading *reading, const ml_source *source, co
 
 maploc_status ml_read_shards(ml_reading *reading, const ml_source *source, const char *path,
                              ml_contents *contents, maploc_error *error) {
-    json_t *index;
-    ML_TRY(ml_json_read(reading, source, "this JSON file, which may be an index of shards,", &index,
-                        error));
-    maploc_status status = read_index(reading, source, path, index, contents, error);
-    json_decref(index);
+    const ml_json *index;
+    ml_arena nodes = {0};
+    maploc_status status = ml_json_read(
+        reading, source, "this JSON file, which may be an index of shards,", &nodes, &index, error);
+    if (status == MAPLOC_OK) status = read_index(reading, source, path, index, contents, error);
+    ml_arena_free(&nodes);
     return status;
 }

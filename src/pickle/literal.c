@@ -1,10 +1,10 @@
 #include "pickle/literal.h"
 
-#include "pickle/utf8.h"
+#include "base/numeral.h"
+#include "base/utf8.h"
 
-#include <locale.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 
 ml_node *ml_node_new(ml_graph *graph, ml_node_kind kind, size_t nbytes) {
     ml_node *node = ml_arena_array(&graph->arena, nbytes, 1);
@@ -99,27 +99,8 @@ static ml_node *int_from_binary(ml_graph *graph, const ml_opcode *opcode, bool l
     return new_int(graph, (int64_t)bits);
 }
 
-typedef enum decimal {
-    MALFORMED,
-    FITS,
-    TOO_BIG
-} decimal;
-
-static decimal parse_decimal(const char *text, size_t length, int64_t *integer) {
-    bool negative = length > 0 && text[0] == '-', too_big = false;
-    if (length == negative) return MALFORMED;
-    *integer = 0;
-    for (size_t i = negative; i < length; i++) {
-        int digit = text[i] - '0';
-        if (digit < 0 || digit > 9) return MALFORMED;
-        too_big |= __builtin_mul_overflow(*integer, 10, integer);
-        too_big |= __builtin_add_overflow(*integer, negative ? -digit : digit, integer);
-    }
-    return too_big ? TOO_BIG : FITS;
-}
-
 maploc_status ml_literal_index(const ml_opcode *opcode, int64_t *index, maploc_error *error) {
-    if (parse_decimal(opcode->data, opcode->length, index) != FITS || *index < 0)
+    if (ml_parse_integer(opcode->data, opcode->length, index) != ML_NUMERAL_FITS || *index < 0)
         return ml_fail_opcode(error, opcode, "a malformed memo index");
     return MAPLOC_OK;
 }
@@ -130,9 +111,9 @@ static maploc_status int_from_line(ml_graph *graph, const ml_opcode *opcode, ml_
     size_t length = opcode->length;
     if (length > 0 && text[length - 1] == 'L') length--;
     int64_t integer;
-    decimal found = parse_decimal(text, length, &integer);
-    if (found == MALFORMED) return ml_fail_opcode(error, opcode, "a malformed integer");
-    if (found == TOO_BIG)
+    ml_numeral found = ml_parse_integer(text, length, &integer);
+    if (found == ML_NUMERAL_MALFORMED) return ml_fail_opcode(error, opcode, "a malformed integer");
+    if (found == ML_NUMERAL_TOO_BIG)
         *node = new_text(graph, ML_NODE_BIG_DIGITS, text, length, false);
     else if (opcode->code == ML_OP_INT && length == 2 && text[0] == '0' && integer <= 1)
         *node = new_bool(graph, integer);
@@ -143,13 +124,10 @@ static maploc_status int_from_line(ml_graph *graph, const ml_opcode *opcode, ml_
 
 static maploc_status float_from_line(ml_graph *graph, const ml_opcode *opcode, ml_node **node,
                                      maploc_error *error) {
-    char *end, *text = ml_arena_text(&graph->arena, opcode->data, opcode->length);
-    locale_t plain = text ? newlocale(LC_ALL_MASK, "C", (locale_t)0) : (locale_t)0;
-    if (!plain) return ml_fail_memory(error);
-    double real = strtod_l(text, &end, plain);
-    freelocale(plain);
-    if (end == text || end != text + opcode->length)
-        return ml_fail_opcode(error, opcode, "a malformed float");
+    double real;
+    ml_numeral found = ml_parse_real(opcode->data, opcode->length, &real);
+    if (found == ML_NUMERAL_NO_MEMORY) return ml_fail_memory(error);
+    if (found != ML_NUMERAL_FITS) return ml_fail_opcode(error, opcode, "a malformed float");
     *node = new_number(graph, ML_NODE_FLOAT, 0);
     if (*node) (*node)->real = real;
     return MAPLOC_OK;
@@ -159,8 +137,7 @@ static maploc_status float_from_line(ml_graph *graph, const ml_opcode *opcode, m
 static bool take_digits(const char **at, const char *end, unsigned base, unsigned most,
                         uint32_t *number) {
     for (*number = 0; most > 0 && *at < end; most--, ++*at) {
-        unsigned digit = (unsigned)(**at - '0'), letter = (unsigned)((**at | 0x20) - 'a');
-        if (digit > 9) digit = letter < 6 ? letter + 10 : base;
+        unsigned digit = ml_hex_digit(**at);
         if (digit >= base) break;
         *number = *number * base + digit;
     }

@@ -7,7 +7,7 @@ source "$(dirname "$(readlink -f "$0")")/../../cmake/setup.sh"
 # shellcheck source=tests/support/venv.sh
 source "$root/tests/support/venv.sh"
 
-install_dependencies libcmocka-dev python3 python3-venv
+install_dependencies libcmocka-dev libjansson-dev python3 python3-venv
 need_venv
 build=$build-bench
 configure "$build" -DMAPLOC_TESTS=ON -DMAPLOC_ASSERTS=OFF

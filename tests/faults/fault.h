@@ -1,6 +1,6 @@
 /* Makes the nth operation of a kind fail, and keeps a ledger of what is taken and not given back.
  *
- * The allocator is replaced for the whole process, so libzip, zlib, Jansson and the C library feel
+ * The allocator is replaced for the whole process, so libzip, zlib and the C library feel
  * its faults too. System calls are wrapped by the linker, so only the library's own do. */
 #ifndef TESTS_FAULTS_FAULT_H
 #define TESTS_FAULTS_FAULT_H

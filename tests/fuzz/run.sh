@@ -5,7 +5,7 @@ set -euo pipefail
 # shellcheck source=cmake/setup.sh
 source "$(dirname "$(readlink -f "$0")")/../../cmake/setup.sh"
 
-install_dependencies libcmocka-dev python3 clang libclang-rt-dev llvm
+install_dependencies libcmocka-dev libjansson-dev python3 clang libclang-rt-dev llvm
 configure "$build-fuzz" -DMAPLOC_TESTS=ON -DMAPLOC_CUDA=OFF -DCMAKE_BUILD_TYPE=RelWithDebInfo \
     -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ \
     -DMAPLOC_SANITIZE=fuzzer-no-link,address,undefined

@@ -191,7 +191,7 @@ trial_examples() {
 
 trial_missing_dependency() {
     PKG_CONFIG_LIBDIR=$work/nowhere PKG_CONFIG_PATH='' \
-        refuses "apt-get install libzip-dev zlib1g-dev libjansson-dev" \
+        refuses "apt-get install libzip-dev zlib1g-dev" \
         cmake -S "$source" -B "$work/missing"
 }
 

@@ -9,8 +9,8 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/geometry.h"
+#include "base/utf8.h"
 #include "format/rebuild/rules.h"
-#include "pickle/utf8.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 /* Strings, big integers and bytes. A pickle can have one long payload decoded again and again, so
  * decoded bytes count towards max_pickle_bytes. */
 #include "base/text.h"
+#include "base/utf8.h"
 #include "format/rebuild/rules.h"
-#include "pickle/utf8.h"
 
 #include <stdlib.h>
 

@@ -3,9 +3,9 @@
 #include "plan/policy/policy.h"
 
 #include "base/checked.h"
-#include "base/json_load.h"
 #include "plan/policy/json_path.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <string.h>
 
@@ -15,13 +15,24 @@ typedef struct reader {
     maploc_error *error;
 } reader;
 
-typedef maploc_status (*read_fn)(reader *in, json_t *value);
+typedef maploc_status (*read_fn)(reader *in, const ml_json *value);
 
 #define refuse(in, ...) ml_fail((in)->error, MAPLOC_ERROR_ARGUMENT, __VA_ARGS__)
 
-static json_t *enter(reader *in, json_t *object, const char *key) {
-    in->path.steps[in->path.depth++] = (ml_json_step){key, 0};
-    return json_object_get(object, key);
+static const ml_json *enter_step(reader *in, ml_json_step step) {
+    assert(in->path.depth < ML_COUNT_OF(in->path.steps));
+    in->path.steps[in->path.depth++] = step;
+    return step.value;
+}
+
+static const ml_json *enter(reader *in, const ml_json *object, const char *key) {
+    return enter_step(in, (ml_json_step){key, 0, ml_json_get(object, key)});
+}
+
+/* For a list's item or an object's member. */
+static const ml_json *enter_at(reader *in, const ml_json *parent, size_t position) {
+    const ml_json *item = &parent->items[position];
+    return enter_step(in, (ml_json_step){item->key, position, item});
 }
 
 static maploc_status leave(reader *in) {
@@ -43,30 +54,31 @@ static bool is_listed(const char *known, const char *key) {
     return false;
 }
 
-static maploc_status check_keys(reader *in, json_t *object, const char *known) {
+static maploc_status check_keys(reader *in, const ml_json *object, const char *known) {
     int shown = (int)strlen(known) - 2;
-    if (!json_is_object(object)) return refuse(in, "expected an object with %.*s", shown, known);
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
-        const char *key = json_object_iter_key(at);
+    if (!ml_json_is(object, ML_JSON_OBJECT))
+        return refuse(in, "expected an object with %.*s", shown, known);
+    for (size_t i = 0; i < object->count; i++) {
+        const char *key = object->items[i].key;
         if (is_listed(known, key)) continue;
-        enter(in, object, key);
+        enter_at(in, object, i);
         return refuse(in, "unknown key \"%.100s\"; the keys here are %.*s", key, shown, known);
     }
     return MAPLOC_OK;
 }
 
-static maploc_status as_text(reader *in, json_t *value, const char **text) {
-    *text = json_string_value(value);
+static maploc_status as_text(reader *in, const ml_json *value, const char **text) {
+    *text = ml_json_string(value);
     return *text ? MAPLOC_OK : refuse(in, value ? "expected a string" : "a string is missing");
 }
 
 /* Python writes 10e9 as 10000000000.0. */
-static bool as_whole_number(json_t *value, int64_t *number) {
-    double real = json_real_value(value);
-    bool whole =
-        json_is_real(value) && real > -0x1p63 && real < 0x1p63 && real == (double)(int64_t)real;
-    *number = whole ? (int64_t)real : json_integer_value(value);
-    return whole || json_is_integer(value);
+static bool as_whole_number(const ml_json *value, int64_t *number) {
+    double real = ml_json_number(value);
+    bool whole = ml_json_is(value, ML_JSON_FLOAT) && real > -0x1p63 && real < 0x1p63 &&
+                 real == (double)(int64_t)real;
+    *number = ml_json_is(value, ML_JSON_INT) ? value->integer : whole ? (int64_t)real : 0;
+    return whole || ml_json_is(value, ML_JSON_INT);
 }
 
 static maploc_status parse_device(reader *in, const char *text, maploc_device *device) {
@@ -82,72 +94,75 @@ static maploc_status parse_device(reader *in, const char *text, maploc_device *d
     return maploc_device_parse(text, device, in->error);
 }
 
-static maploc_status as_device(reader *in, json_t *value, maploc_device *device) {
+static maploc_status as_device(reader *in, const ml_json *value, maploc_device *device) {
     int64_t index;
     if (as_whole_number(value, &index) && index >= 0 && index <= INT32_MAX) {
         *device = maploc_cuda((int)index);
         return MAPLOC_OK;
     }
-    const char *text = json_string_value(value);
+    const char *text = ml_json_string(value);
     if (!text)
         return refuse(in, "expected a device such as \"cpu\" or \"cuda:0\", or a GPU's index");
     return parse_device(in, text, device);
 }
 
-static maploc_status get_text(reader *in, json_t *object, const char *key, const char **text) {
+static maploc_status get_text(reader *in, const ml_json *object, const char *key,
+                              const char **text) {
     ML_TRY(as_text(in, enter(in, object, key), text));
     return leave(in);
 }
 
-static maploc_status get_integer(reader *in, json_t *object, const char *key, int64_t most,
+static maploc_status get_integer(reader *in, const ml_json *object, const char *key, int64_t most,
                                  int64_t *number) {
-    json_t *value = enter(in, object, key);
+    const ml_json *value = enter(in, object, key);
+    if (ml_json_is(value, ML_JSON_BIG_INT)) return refuse(in, "the integer is too large");
     if (!as_whole_number(value, number))
         return refuse(in, value ? "expected an integer" : "an integer is missing");
     return *number > most || *number < -most ? refuse(in, "the integer is too large") : leave(in);
 }
 
-static maploc_status begin_rule(reader *in, json_t *rule, const char *keys, const char *main_key,
-                                const char **text, unsigned *flags) {
+static maploc_status begin_rule(reader *in, const ml_json *rule, const char *keys,
+                                const char *main_key, const char **text, unsigned *flags) {
     ML_TRY(check_keys(in, rule, keys));
-    json_t *optional = enter(in, rule, "optional");
-    if (optional && !json_is_boolean(optional)) return refuse(in, "expected true or false");
-    *flags = json_is_true(optional) ? MAPLOC_OPTIONAL : 0;
+    const ml_json *optional = enter(in, rule, "optional");
+    if (optional && !ml_json_is(optional, ML_JSON_BOOL))
+        return refuse(in, "expected true or false");
+    *flags = ml_json_is_true(optional) ? MAPLOC_OPTIONAL : 0;
     leave(in);
     return get_text(in, rule, main_key, text);
 }
 
 /* A rule that needs only one text may be written as that text. */
-static maploc_status short_rule(reader *in, json_t *rule, const char *keys, const char *main_key,
-                                const char **text, unsigned *flags) {
-    *text = json_string_value(rule);
+static maploc_status short_rule(reader *in, const ml_json *rule, const char *keys,
+                                const char *main_key, const char **text, unsigned *flags) {
+    *text = ml_json_string(rule);
     *flags = 0;
     return *text ? MAPLOC_OK : begin_rule(in, rule, keys, main_key, text, flags);
 }
 
-static maploc_status read_rename(reader *in, json_t *rule) {
+static maploc_status read_rename(reader *in, const ml_json *rule) {
     const char *from, *to = "";
     unsigned flags;
     ML_TRY(short_rule(in, rule, "from, to, optional, ", "from", &from, &flags));
-    if (json_object_get(rule, "to")) ML_TRY(get_text(in, rule, "to", &to));
+    if (ml_json_get(rule, "to")) ML_TRY(get_text(in, rule, "to", &to));
     return called(in, maploc_policy_rename(in->policy, from, to, flags));
 }
 
-static maploc_status read_only(reader *in, json_t *rule) {
+static maploc_status read_only(reader *in, const ml_json *rule) {
     const char *pattern;
     unsigned flags;
     ML_TRY(short_rule(in, rule, "pattern, optional, ", "pattern", &pattern, &flags));
     return called(in, maploc_policy_only(in->policy, pattern, flags));
 }
 
-static maploc_status read_contiguous(reader *in, json_t *rule) {
+static maploc_status read_contiguous(reader *in, const ml_json *rule) {
     const char *pattern;
     unsigned flags;
     ML_TRY(short_rule(in, rule, "pattern, optional, ", "pattern", &pattern, &flags));
     return called(in, maploc_policy_contiguous(in->policy, pattern, flags));
 }
 
-static maploc_status read_range(reader *in, json_t *rule) {
+static maploc_status read_range(reader *in, const ml_json *rule) {
     const char *pattern;
     unsigned flags;
     int64_t dim, start, length;
@@ -159,7 +174,7 @@ static maploc_status read_range(reader *in, json_t *rule) {
     return called(in, maploc_policy_range(in->policy, pattern, (int)dim, start, length, flags));
 }
 
-static maploc_status read_slice(reader *in, json_t *rule) {
+static maploc_status read_slice(reader *in, const ml_json *rule) {
     const char *pattern;
     unsigned flags;
     int64_t dim;
@@ -168,7 +183,7 @@ static maploc_status read_slice(reader *in, json_t *rule) {
     return called(in, maploc_policy_slice(in->policy, pattern, (int)dim, flags));
 }
 
-static maploc_status read_cast(reader *in, json_t *rule) {
+static maploc_status read_cast(reader *in, const ml_json *rule) {
     const char *pattern, *dtype;
     unsigned flags;
     ML_TRY(begin_rule(in, rule, "pattern, dtype, optional, ", "pattern", &pattern, &flags));
@@ -177,7 +192,7 @@ static maploc_status read_cast(reader *in, json_t *rule) {
     return leave(in);
 }
 
-static maploc_status read_place(reader *in, json_t *rule) {
+static maploc_status read_place(reader *in, const ml_json *rule) {
     const char *pattern;
     unsigned flags;
     maploc_device device;
@@ -187,11 +202,10 @@ static maploc_status read_place(reader *in, json_t *rule) {
     return called(in, maploc_policy_place(in->policy, pattern, device, flags));
 }
 
-static maploc_status read_list(reader *in, json_t *list, read_fn read_rule) {
-    if (!json_is_array(list)) return refuse(in, "expected a list of rules");
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        in->path.steps[in->path.depth++] = (ml_json_step){NULL, i};
-        ML_TRY(read_rule(in, json_array_get(list, i)));
+static maploc_status read_list(reader *in, const ml_json *list, read_fn read_rule) {
+    if (!ml_json_is(list, ML_JSON_LIST)) return refuse(in, "expected a list of rules");
+    for (size_t i = 0; i < ml_json_item_count(list); i++) {
+        ML_TRY(read_rule(in, enter_at(in, list, i)));
         leave(in);
     }
     return MAPLOC_OK;
@@ -201,44 +215,44 @@ static const char *current_key(const reader *in) {
     return in->path.steps[in->path.depth - 1].key;
 }
 
-static maploc_status read_members(reader *in, json_t *object, read_fn read_member) {
-    if (!json_is_object(object)) return refuse(in, "expected an object");
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
-        ML_TRY(read_member(in, enter(in, object, json_object_iter_key(at))));
+static maploc_status read_members(reader *in, const ml_json *object, read_fn read_member) {
+    if (!ml_json_is(object, ML_JSON_OBJECT)) return refuse(in, "expected an object");
+    for (size_t i = 0; i < object->count; i++) {
+        ML_TRY(read_member(in, enter_at(in, object, i)));
         leave(in);
     }
     return MAPLOC_OK;
 }
 
-static maploc_status read_device_map_key(reader *in, json_t *value) {
+static maploc_status read_device_map_key(reader *in, const ml_json *value) {
     maploc_device device;
     ML_TRY(as_device(in, value, &device));
     return called(in, ml_policy_device_map_key(in->policy, current_key(in), device));
 }
 
-static maploc_status read_device_map(reader *in, json_t *value) {
+static maploc_status read_device_map(reader *in, const ml_json *value) {
     return read_members(in, value, read_device_map_key);
 }
 
-static maploc_status read_budget(reader *in, json_t *value) {
+static maploc_status read_budget(reader *in, const ml_json *value) {
     maploc_device device;
     ML_TRY(parse_device(in, current_key(in), &device));
     int64_t number;
     bool is_count = as_whole_number(value, &number) && number >= 0;
     uint64_t nbytes = (uint64_t)number;
-    if (json_is_string(value))
-        ML_TRY(maploc_size_parse(json_string_value(value), &nbytes, in->error));
+    if (ml_json_is(value, ML_JSON_STRING))
+        ML_TRY(maploc_size_parse(ml_json_string(value), &nbytes, in->error));
     else if (!is_count)
         return refuse(in, "expected a size such as \"10GiB\", or a number of bytes");
     return called(in, maploc_policy_max_memory(in->policy, device, nbytes));
 }
 
-static maploc_status read_max_memory(reader *in, json_t *value) {
+static maploc_status read_max_memory(reader *in, const ml_json *value) {
     return read_members(in, value, read_budget);
 }
 
 /* Each pair is tried alone first, so that a fault has its place. */
-static maploc_status read_map_pair(reader *in, json_t *value) {
+static maploc_status read_map_pair(reader *in, const ml_json *value) {
     const char *to;
     ML_TRY(as_text(in, value, &to));
     const char *pair = ml_arena_format(&in->policy->text, "%s=%s", current_key(in), to);
@@ -246,39 +260,37 @@ static maploc_status read_map_pair(reader *in, json_t *value) {
                 : ml_fail_memory(in->error);
 }
 
-static maploc_status read_map_location(reader *in, json_t *value) {
-    if (json_is_string(value))
-        return called(in, maploc_policy_map_location(in->policy, json_string_value(value)));
-    if (json_object_size(value) == 0)
+static maploc_status read_map_location(reader *in, const ml_json *value) {
+    if (ml_json_is(value, ML_JSON_STRING))
+        return called(in, maploc_policy_map_location(in->policy, ml_json_string(value)));
+    if (ml_json_member_count(value) == 0)
         return refuse(in, "expected a string, or an object from saved tags to devices");
     ML_TRY(read_members(in, value, read_map_pair));
-    const char *key;
-    json_t *to;
+    const ml_json *pairs = value->items;
     size_t length = 0;
-    json_object_foreach(value, key, to) length += strlen(key) + json_string_length(to) + 2;
+    for (size_t i = 0; i < value->count; i++) length += pairs[i].key_length + pairs[i].length + 2;
     char *text = ML_NEW(&in->policy->text, char, length + 1), *end = text;
     if (!text) return ml_fail_memory(in->error);
-    json_object_foreach(value, key, to) {
-        end = stpcpy(stpcpy(stpcpy(stpcpy(end, ","), key), "="), json_string_value(to));
-    }
+    for (size_t i = 0; i < value->count; i++)
+        end = stpcpy(stpcpy(stpcpy(stpcpy(end, ","), pairs[i].key), "="), pairs[i].text);
     return called(in, maploc_policy_map_location(in->policy, text + 1));
 }
 
-static maploc_status read_fallback(reader *in, json_t *value) {
+static maploc_status read_fallback(reader *in, const ml_json *value) {
     maploc_device device;
     ML_TRY(as_device(in, value, &device));
     return called(in, maploc_policy_fallback(in->policy, device));
 }
 
-static maploc_status read_version(reader *in, json_t *value) {
-    if (json_number_value(value) == 1) return MAPLOC_OK;
+static maploc_status read_version(reader *in, const ml_json *value) {
+    if (ml_json_number(value) == 1) return MAPLOC_OK;
     return refuse(in, "expected the number 1: this libmaploc reads policies of version 1");
 }
 
 static const char policy_keys[] = "version, rename, only, range, slice, rank, world, contiguous, "
                                   "cast, map_location, device_map, place, max_memory, fallback, ";
 
-static maploc_status read_policy(reader *in, json_t *root) {
+static maploc_status read_policy(reader *in, const ml_json *root) {
     static const struct {
         const char *key;
         read_fn read;
@@ -297,13 +309,13 @@ static maploc_status read_policy(reader *in, json_t *root) {
                  {"fallback", read_fallback, false}};
     ML_TRY(check_keys(in, root, policy_keys));
     for (size_t i = 0; i < ML_COUNT_OF(parts); i++) {
-        json_t *value = enter(in, root, parts[i].key);
+        const ml_json *value = enter(in, root, parts[i].key);
         if (value)
             ML_TRY(parts[i].is_list ? read_list(in, value, parts[i].read)
                                     : parts[i].read(in, value));
         leave(in);
     }
-    if (!json_object_get(root, "rank") && !json_object_get(root, "world")) return MAPLOC_OK;
+    if (!ml_json_get(root, "rank") && !ml_json_get(root, "world")) return MAPLOC_OK;
     int64_t rank, world;
     ML_TRY(get_integer(in, root, "rank", INT_MAX, &rank));
     ML_TRY(get_integer(in, root, "world", INT_MAX, &world));
@@ -311,43 +323,46 @@ static maploc_status read_policy(reader *in, json_t *root) {
     return called(in, maploc_policy_rank(in->policy, (int)rank, (int)world));
 }
 
-static bool is_device_map(json_t *root) {
-    const char *key;
-    json_t *value;
-    json_object_foreach(root, key, value) {
-        if (is_listed(policy_keys, key) || json_is_array(value) || json_is_object(value))
+static bool is_device_map(const ml_json *root) {
+    for (size_t i = 0; i < ml_json_member_count(root); i++) {
+        const ml_json *value = &root->items[i];
+        if (is_listed(policy_keys, value->key) || value->kind == ML_JSON_LIST ||
+            value->kind == ML_JSON_OBJECT)
             return false;
     }
-    return json_is_object(root);
+    return ml_json_is(root, ML_JSON_OBJECT);
 }
 
-static maploc_status parse(const char *json, size_t length, json_t **root, maploc_error *error) {
-    json_error_t fault;
-    bool out_of_memory;
-    *root = ml_json_load(json, length, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault,
-                         &out_of_memory);
-    if (out_of_memory) return ml_fail_memory(error);
-    if (*root) return MAPLOC_OK;
-    bool utf16 = length >= 2 && (!memcmp(json, "\xff\xfe", 2) || !memcmp(json, "\xfe\xff", 2));
-    ml_error_set(error, MAPLOC_ERROR_ARGUMENT, "line %d, column %d: not valid JSON: %s", fault.line,
-                 fault.column, utf16 ? "it is UTF-16; save it as UTF-8" : fault.text);
-    error->position = fault.position;
-    return MAPLOC_ERROR_ARGUMENT;
+static maploc_status parse(const char *json, size_t length, ml_arena *nodes, const ml_json **root,
+                           maploc_error *error) {
+    ml_json_input input = {json, length, .most_depth = 2048, .most_values = UINT64_MAX,
+                           .refuse_nul = true};
+    maploc_status status = ml_json_parse(&input, nodes, root, error);
+    if (status == MAPLOC_OK || status == MAPLOC_ERROR_OUT_OF_MEMORY) return status;
+    if (length >= 2 && (!memcmp(json, "\xff\xfe", 2) || !memcmp(json, "\xfe\xff", 2))) {
+        ml_error_set(error, status, "it is UTF-16; save it as UTF-8");
+        error->position = 0;
+    }
+    ml_json_place place = ml_json_place_of(json, (size_t)error->position);
+    ml_error_prepend(error, "line %zu, column %zu: not valid JSON: ", place.line, place.column);
+    error->code = MAPLOC_ERROR_ARGUMENT;
+    return error->code;
 }
 
 maploc_status ml_policy_read(maploc_policy *policy, const char *json, size_t length,
                              const char *name) {
     maploc_error error, earlier = policy->failure;
     reader in = {.policy = policy, .error = &error};
-    size_t mark = length >= 3 && memcmp(json, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    json_t *root;
+    size_t mark = ml_json_mark_length(json, length);
+    ml_arena nodes = {0};
     policy->failure.code = MAPLOC_OK;
-    maploc_status status = parse(json + mark, length - mark, &root, &error);
+    maploc_status status = parse(json + mark, length - mark, &nodes, &in.path.root, &error);
     if (status == MAPLOC_OK) {
+        const ml_json *root = in.path.root;
         status = is_device_map(root) ? read_device_map(&in, root) : read_policy(&in, root);
-        if (status != MAPLOC_OK) ml_json_path_blame(&in.path, json + mark, length - mark, &error);
-        json_decref(root);
+        if (status != MAPLOC_OK) ml_json_path_blame(&in.path, json + mark, &error);
     }
+    ml_arena_free(&nodes);
     policy->failure = earlier;
     if (status == MAPLOC_OK) return MAPLOC_OK;
     if (error.position >= 0) error.position += (int64_t)mark;

@@ -1,6 +1,6 @@
 /* Writing UTF-8. */
-#ifndef ML_PICKLE_UTF8_H
-#define ML_PICKLE_UTF8_H
+#ifndef ML_BASE_UTF8_H
+#define ML_BASE_UTF8_H
 
 #include <stddef.h>
 #include <stdint.h>
