@@ -138,7 +138,6 @@ static maploc_status read_by_content(ml_reading *reading, const ml_source *sourc
     ml_input input = {.source = source, .path = path, .head = head};
     if (!is_zip(&input)) return read_input(reading, &input, contents, error);
 
-    ML_TRY(ml_refuse_joined_archives(source, error));
     ML_TRY(ml_zip_open(source, &reading->limits, reading->options->verify, &input.zip, error));
     maploc_status status = read_input(reading, &input, contents, error);
     if (status == MAPLOC_OK) status = ml_zip_check_names(input.zip, error);

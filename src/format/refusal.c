@@ -1,13 +1,11 @@
 /* Says what a file is that is no checkpoint, and what to do with it. */
 #include "format/refusal.h"
 
-#include "base/bytes.h"
 #include "base/checked.h"
 #include "base/text.h"
 #include "format/file_names.h"
 #include "format/readers.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -246,25 +244,4 @@ maploc_status ml_refuse_zip(const ml_zip *zip, maploc_error *error) {
         "a zip archive that is no checkpoint, since it has no data.pkl; unzip it and see "
         "what it holds, such as %.200s",
         ml_zip_name(zip, 0));
-}
-
-/* PyTorch ends an archive with a zip64 end record (56 bytes), its locator (20) and the end record
- * (22). The locator counts from the start of its own archive. */
-maploc_status ml_refuse_joined_archives(const ml_source *source, maploc_error *error) {
-    unsigned char tail[98];
-    if (source->size < sizeof tail) return MAPLOC_OK;
-    uint64_t offset = source->size - sizeof tail;
-    ML_TRY(ml_source_read(source, tail, sizeof tail, offset, error));
-    if (memcmp(tail, "PK\6\6", 4) != 0 || memcmp(tail + 56, "PK\6\7", 4) != 0) return MAPLOC_OK;
-    uint64_t located = ml_little_endian(tail + 64, 8);
-    if (located >= offset) return MAPLOC_OK;
-
-    unsigned char start[4];
-    ML_TRY(ml_source_read(source, start, sizeof start, offset - located, error));
-    if (memcmp(start, "PK\3\4", 4) != 0) return MAPLOC_OK;
-    return ml_refuse(error,
-                     "several archives in one file, the last from byte %" PRIu64
-                     " on: either torch.save appended to a file, or it is a part of a distributed "
-                     "checkpoint; then " ML_DISTRIBUTED_ADVICE,
-                     offset - located);
 }

@@ -3,7 +3,6 @@
 #define ML_FORMAT_REFUSAL_H
 
 #include "base/error.h"
-#include "source/source.h"
 
 #define ml_refuse(error, ...) ml_fail(error, MAPLOC_ERROR_NOT_CHECKPOINT, __VA_ARGS__)
 
@@ -12,8 +11,5 @@
 #define ML_DISTRIBUTED_ADVICE                                                                      \
     "join it into one file with `python -m torch.distributed.checkpoint.format_utils "             \
     "dcp_to_torch FOLDER OUT.pt`"
-
-/* Refuses several of PyTorch's zip archives in one file, of which a zip reader would see one. */
-maploc_status ml_refuse_joined_archives(const ml_source *source, maploc_error *error);
 
 #endif

@@ -1,134 +1,69 @@
-/* libzip reads the directory through a source of ours. It has no call for where an entry lies, so
- * we ask it for the extra fields in the entry's own header, and note where it looks for them. That
- * is much cheaper than having it open the entry. */
 #include "format/zip.h"
 
-#include "base/bytes.h"
 #include "base/checked.h"
 #include "base/crc32.h"
-#include "format/lookahead.h"
+#include "format/zip/predict.h"
+#include "source/zip_header.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zip.h>
 
 enum {
     DEFLATE_BEST_RATIO = 1032,
-    LOCAL_LENGTHS_AT = 26, /* in the header before an entry: of its name and its extra fields */
-    LOCAL_HEADER_BYTES = 30,
-    LOCATOR_BYTES = 20, /* of the zip64 locator, which stands right before the end record */
-    MOST_END_RECORDS = 8
+    SMALL_ENTRY_BYTES = ML_KIB,
+    NEIGHBOURS_BYTES = 2 * ML_KIB
 };
+
+/* What has become of an entry's header. */
+typedef struct header {
+    uint32_t nbytes; /* 0 until it has been read */
+    bool deferred;   /* a predicted record was given out, whose user reads it */
+} header;
 
 struct ml_zip {
-    zip_t *archive;
     ml_limits *limits;
     maploc_verify verify;
-    const char *folder, **names;
-    ml_table entries;  /* by their names within the folder, but for the numbered ones */
-    size_t *numbered;  /* for each N below `count`: 0, or one more than the entry "data/N" */
-    uint64_t *offsets; /* of each entry's data; 0 until its header has been read */
-    size_t count;
     ml_arena arena;
+    ml_zip_entry *entries;
+    header *headers;
+    size_t count;
 
-    ml_lookahead window;
-    uint64_t position;
-    bool probing; /* the next read is only noted */
-    uint64_t probed;
-    zip_error_t source_error;
-    maploc_error read_error; /* why the source failed, in more words than libzip keeps */
+    const char *folder;
+    ml_table named;   /* entries by their names within the folder, but for the numbered ones */
+    size_t *numbered; /* for each N below `count`: 0, or one more than the entry "data/N" */
+
+    bool predictable;         /* by the directory, and no header has said otherwise */
+    bool borne_out;           /* a header has been read that was as predicted */
+    ml_lookahead end, window; /* on the directory and what precedes it; on other headers */
 };
 
-/* ---- The source ---- */
-
-/* libzip reads a whole directory for each end record near the end of the file, and there is room
- * for thousands. So it gets to see only the last few. */
-static void hide_early_ends(char *tail, size_t nbytes) {
-    size_t seen = 0;
-    size_t at = nbytes < 8 ? 0 : nbytes - 7;
-    for (const char *found; (found = memrchr(tail, 'P', at));) {
-        at = (size_t)(found - tail);
-        if (memcmp(found, "PK\5\6", 4) != 0) continue;
-        bool located = at >= LOCATOR_BYTES && memcmp(tail + at - LOCATOR_BYTES, "PK\6\7", 4) == 0;
-        bool on_first_disk = memcmp(tail + at + 4, "\0\0\0\0", 4) == 0;
-        if ((located || on_first_disk) && ++seen > MOST_END_RECORDS) tail[at] = 0;
+maploc_status ml_zip_open(const ml_source *source, ml_limits *limits, maploc_verify verify,
+                          ml_zip **zip, maploc_error *error) {
+    ml_zip *made = *zip = calloc(1, sizeof *made);
+    if (!made) return ml_fail_memory(error);
+    made->limits = limits;
+    made->verify = verify;
+    made->end.source = made->window.source = source;
+    maploc_status status =
+        ml_zip_read_directory(&made->end, &made->arena, &made->entries, &made->count, error);
+    if (status == MAPLOC_OK && !(made->headers = ML_NEW(&made->arena, header, made->count)))
+        status = ml_fail_memory(error);
+    if (status == MAPLOC_OK) {
+        made->predictable = ml_zip_is_predictable(made->entries, made->count);
+        return MAPLOC_OK;
     }
-}
-
-static zip_int64_t serve_read(ml_zip *zip, void *data, zip_uint64_t length) {
-    size_t nbytes = ml_min(length, zip->window.source->size - zip->position);
-    if (zip->probing) {
-        zip->probing = false;
-        zip->probed = zip->position;
-        memset(data, 0, nbytes);
-    } else if (ml_lookahead_read(&zip->window, data, nbytes, zip->position, &zip->read_error)) {
-        zip_error_set(&zip->source_error, ZIP_ER_READ, 0);
-        return -1;
-    }
-    zip->position += nbytes;
-    if (!zip->archive && zip->position == zip->window.source->size) hide_early_ends(data, nbytes);
-    return (zip_int64_t)nbytes;
-}
-
-static zip_int64_t serve_seek(ml_zip *zip, void *data, zip_uint64_t length) {
-    zip_int64_t position = zip_source_seek_compute_offset(zip->position, zip->window.source->size,
-                                                          data, length, &zip->source_error);
-    if (position < 0) return -1;
-    zip->position = (uint64_t)position;
-    return 0;
-}
-
-static zip_int64_t serve(void *user, void *data, zip_uint64_t length, zip_source_cmd_t command) {
-    ml_zip *zip = user;
-    switch (command) {
-    case ZIP_SOURCE_READ: return serve_read(zip, data, length);
-    case ZIP_SOURCE_SEEK: return serve_seek(zip, data, length);
-    case ZIP_SOURCE_TELL: return (zip_int64_t)zip->position;
-    case ZIP_SOURCE_ERROR: return zip_error_to_data(&zip->source_error, data, length);
-    case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_SEEKABLE;
-    case ZIP_SOURCE_STAT:
-        ((zip_stat_t *)data)->size = zip->window.source->size;
-        ((zip_stat_t *)data)->valid |= ZIP_STAT_SIZE;
-        return sizeof(zip_stat_t);
-    default: return 0; /* open, close and free */
-    }
-}
-
-/* Turns libzip's failure into ours. */
-static maploc_status explain(const ml_zip *zip, zip_error_t *cause, maploc_error *error) {
-    if (zip->read_error.code != MAPLOC_OK) {
-        *error = zip->read_error;
-        return error->code;
-    }
-    if (zip_error_code_zip(cause) == ZIP_ER_MEMORY) return ml_fail_memory(error);
-    if (zip_error_code_zip(cause) == ZIP_ER_NOZIP)
-        return ml_fail(error, MAPLOC_ERROR_CORRUPT,
-                       "the zip archive is truncated or its end is damaged: its %" PRIu64
-                       " bytes do not end with a directory; download or copy it again",
-                       zip->window.source->size);
-    return ml_fail(
-        error, MAPLOC_ERROR_CORRUPT,
-        "the zip archive is truncated or damaged (libzip: %s); download or copy it again",
-        zip_error_strerror(cause));
-}
-
-static maploc_status open_archive(ml_zip *zip, maploc_error *error) {
-    zip_error_t cause;
-    zip_error_init(&cause);
-    zip_source_t *source = zip_source_function_create(serve, zip, &cause);
-    errno = 0;
-    /* Not ZIP_CHECKCONS: with it, some versions refuse what PyTorch writes. */
-    zip->archive = source ? zip_open_from_source(source, ZIP_RDONLY, &cause) : NULL;
-    /* Some versions take a directory that they had no memory for as none at all. */
-    if (!zip->archive && errno == ENOMEM) zip_error_set(&cause, ZIP_ER_MEMORY, 0);
-    if (!zip->archive) zip_source_free(source);
-    /* libzip may get past a failed read by taking other bytes for the directory. */
-    bool failed = !zip->archive || zip->read_error.code != MAPLOC_OK;
-    maploc_status status = failed ? explain(zip, &cause, error) : MAPLOC_OK;
-    zip_error_fini(&cause);
+    ml_zip_close(made);
+    *zip = NULL;
     return status;
+}
+
+void ml_zip_close(ml_zip *zip) {
+    if (!zip) return;
+    ml_table_free(&zip->named);
+    ml_arena_free(&zip->arena);
+    ml_lookahead_free(&zip->end);
+    ml_lookahead_free(&zip->window);
+    free(zip);
 }
 
 /* ---- Names ---- */
@@ -138,17 +73,7 @@ size_t ml_zip_count(const ml_zip *zip) {
 }
 
 const char *ml_zip_name(const ml_zip *zip, size_t entry) {
-    return zip->names[entry];
-}
-
-/* Some Windows tools write backslashes. NULL when out of memory. */
-static const char *name_with_slashes(ml_zip *zip, size_t entry) {
-    const char *name = zip_get_name(zip->archive, entry, ZIP_FL_ENC_RAW);
-    if (!name) return "";
-    if (!strchr(name, '\\')) return name;
-    char *copy = ml_arena_text(&zip->arena, name, strlen(name));
-    for (char *at = copy; at && (at = strchr(at, '\\'));) *at = '/';
-    return copy;
+    return zip->entries[entry].name;
 }
 
 /* The length of the folder in which `name` is `leaf`, or ML_NOT_FOUND. */
@@ -160,7 +85,7 @@ static size_t folder_length(const char *name, const char *leaf) {
 
 bool ml_zip_holds(const ml_zip *zip, const char *leaf) {
     for (size_t i = 0; i < zip->count; i++)
-        if (folder_length(zip->names[i], leaf) != ML_NOT_FOUND) return true;
+        if (folder_length(zip->entries[i].name, leaf) != ML_NOT_FOUND) return true;
     return false;
 }
 
@@ -169,15 +94,15 @@ static const char *find_outermost(const ml_zip *zip, const char *leaf) {
     const char *outermost = NULL;
     size_t shortest = ML_NOT_FOUND, found = 0;
     for (size_t i = 0; i < zip->count; i++) {
-        size_t length = folder_length(zip->names[i], leaf);
+        size_t length = folder_length(zip->entries[i].name, leaf);
         found += length != ML_NOT_FOUND;
         if (length >= shortest) continue;
-        outermost = zip->names[i];
+        outermost = zip->entries[i].name;
         shortest = length;
     }
     for (size_t i = 0; found > 1 && i < zip->count; i++)
-        if (folder_length(zip->names[i], leaf) != ML_NOT_FOUND &&
-            strncmp(zip->names[i], outermost, shortest) != 0)
+        if (folder_length(zip->entries[i].name, leaf) != ML_NOT_FOUND &&
+            strncmp(zip->entries[i].name, outermost, shortest) != 0)
             return NULL;
     return outermost;
 }
@@ -200,43 +125,30 @@ static bool may_repeat(const char *name) {
 }
 
 static maploc_status index_folder(ml_zip *zip, maploc_error *error) {
-    const char *const *names = zip->names;
     size_t count = zip->count;
     zip->numbered = ML_NEW(&zip->arena, size_t, count);
     if (!zip->numbered) return ml_fail_memory(error);
     size_t start = strlen(zip->folder);
     for (size_t i = 0; i < count; i++) {
-        if (strncmp(names[i], zip->folder, start) != 0) continue;
-        const char *name = names[i] + start;
+        if (strncmp(zip->entries[i].name, zip->folder, start) != 0) continue;
+        const char *name = zip->entries[i].name + start;
         size_t *slot = numbered_slot(zip, name);
         if (slot && !*slot) *slot = i + 1;
-        size_t first = slot ? *slot - 1 : ml_table_add(&zip->entries, name, strlen(name), i);
+        size_t first = slot ? *slot - 1 : ml_table_add(&zip->named, name, strlen(name), i);
         if (first == ML_NOT_FOUND) return ml_fail_memory(error);
         if (first != i && !may_repeat(name))
             return ml_fail(error, MAPLOC_ERROR_CORRUPT,
                            "the zip archive has duplicate entries called \"%.300s\", so readers "
                            "may differ on what it holds; get it again from a source you trust",
-                           names[i]);
-    }
-    return MAPLOC_OK;
-}
-
-static maploc_status index_names(ml_zip *zip, maploc_error *error) {
-    size_t count = zip->count = (size_t)zip_get_num_entries(zip->archive, 0);
-    const char **names = zip->names = ML_NEW(&zip->arena, const char *, count);
-    zip->offsets = ML_NEW(&zip->arena, uint64_t, count);
-    if (!names || !zip->offsets) return ml_fail_memory(error);
-    for (size_t i = 0; i < count; i++) {
-        names[i] = name_with_slashes(zip, i);
-        if (!names[i]) return ml_fail_memory(error);
+                           zip->entries[i].name);
     }
     return MAPLOC_OK;
 }
 
 maploc_status ml_zip_enter(ml_zip *zip, const char *leaf, maploc_error *error) {
     if (zip->folder && ml_zip_find(zip, leaf) != ML_NOT_FOUND) return MAPLOC_OK;
-    ml_table_free(&zip->entries);
-    zip->entries = (ml_table){0};
+    ml_table_free(&zip->named);
+    zip->named = (ml_table){0};
     zip->numbered = NULL;
     zip->folder = NULL;
     const char *outermost = find_outermost(zip, leaf);
@@ -252,139 +164,181 @@ const char *ml_zip_folder(const ml_zip *zip) {
 size_t ml_zip_find(const ml_zip *zip, const char *name) {
     const size_t *slot = numbered_slot(zip, name);
     if (slot) return *slot ? *slot - 1 : ML_NOT_FOUND;
-    return ml_table_find(&zip->entries, name, strlen(name));
-}
-
-maploc_status ml_zip_open(const ml_source *source, ml_limits *limits, maploc_verify verify,
-                          ml_zip **zip, maploc_error *error) {
-    *zip = calloc(1, sizeof **zip);
-    if (!*zip) return ml_fail_memory(error);
-    (*zip)->limits = limits;
-    (*zip)->verify = verify;
-    (*zip)->window.source = source;
-    zip_error_init(&(*zip)->source_error);
-    maploc_status status = open_archive(*zip, error);
-    if (status == MAPLOC_OK) status = index_names(*zip, error);
-    if (status == MAPLOC_OK) return MAPLOC_OK;
-    ml_zip_close(*zip);
-    *zip = NULL;
-    return status;
-}
-
-void ml_zip_close(ml_zip *zip) {
-    if (!zip) return;
-    if (zip->archive) zip_discard(zip->archive);
-    ml_table_free(&zip->entries);
-    ml_arena_free(&zip->arena);
-    ml_lookahead_free(&zip->window);
-    free(zip);
+    return ml_table_find(&zip->named, name, strlen(name));
 }
 
 /* ---- Entries ---- */
 
-static maploc_status fail_in_libzip(const ml_zip *zip, maploc_error *error) {
-    return explain(zip, zip_get_error(zip->archive), error);
-}
-
-static maploc_status fail_entry(const ml_zip *zip, size_t entry, const char *why,
-                                maploc_error *error) {
+static maploc_status fail_entry(const ml_zip_entry *entry, const char *why, maploc_error *error) {
     return ml_fail(error, MAPLOC_ERROR_CORRUPT,
-                   "the zip entry \"%.300s\" %s; download or copy the file again",
-                   ml_zip_name(zip, entry), why);
+                   "the zip entry \"%.300s\" %s; download or copy the file again", entry->name,
+                   why);
 }
 
-static maploc_status check_method(const ml_zip *zip, size_t entry, const zip_stat_t *facts,
-                                  maploc_error *error) {
-    if (facts->encryption_method != ZIP_EM_NONE)
+static maploc_status check_method(const ml_zip_entry *entry, maploc_error *error) {
+    if (entry->encrypted)
         return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED,
                        "the zip entry \"%.300s\" is encrypted; zip it again without a password",
-                       ml_zip_name(zip, entry));
-    if (facts->comp_method != ZIP_CM_STORE && facts->comp_method != ZIP_CM_DEFLATE)
+                       entry->name);
+    if (entry->method != ML_ZIP_STORED && entry->method != ML_ZIP_DEFLATED)
         return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED,
                        "the zip entry \"%.300s\" is compressed with method %u, and only deflate is "
                        "read; unpack the archive and zip it again with \"zip -r -0\"",
-                       ml_zip_name(zip, entry), (unsigned)facts->comp_method);
-    bool possible = facts->comp_method == ZIP_CM_STORE
-                        ? facts->size == facts->comp_size
-                        : facts->size / DEFLATE_BEST_RATIO <= facts->comp_size;
-    return possible ? MAPLOC_OK : fail_entry(zip, entry, "has impossible sizes", error);
+                       entry->name, (unsigned)entry->method);
+    bool possible = entry->method == ML_ZIP_STORED
+                        ? entry->size == entry->stored_size
+                        : entry->size / DEFLATE_BEST_RATIO <= entry->stored_size;
+    return possible ? MAPLOC_OK : fail_entry(entry, "has impossible sizes", error);
+}
+
+static maploc_status read_nearby(ml_zip *zip, void *buffer, size_t nbytes, uint64_t offset,
+                                 maploc_error *error) {
+    ml_lookahead *window = ml_lookahead_has(&zip->end, nbytes, offset) ? &zip->end : &zip->window;
+    return ml_lookahead_read(window, buffer, nbytes, offset, error);
 }
 
 /* No CRC covers the directory, and a damaged name there could hide an entry that matters. Where the
  * directory has a name in UTF-8 and the header in a code page, their lengths differ. */
-static maploc_status check_name(ml_zip *zip, size_t entry, uint64_t start, size_t length,
+static maploc_status check_name(ml_zip *zip, const ml_zip_entry *entry, size_t length,
                                 maploc_error *error) {
-    const char *name = ml_zip_name(zip, entry);
+    const char *name = entry->name;
     bool comparable = length == strlen(name), same = true, ascii = true;
     char own[64];
     for (size_t at = 0; at < length; at++) {
         if (at % sizeof own == 0)
-            ML_TRY(ml_lookahead_read(&zip->window, own, ml_min(sizeof own, length - at), start + at,
-                                     error));
+            ML_TRY(read_nearby(zip, own, ml_min(sizeof own, length - at),
+                               entry->header + ML_ZIP_HEADER_BYTES + at, error));
         char letter = own[at % sizeof own];
         ascii &= (unsigned char)letter < 0x80;
         same &= comparable && (letter == name[at] || (letter == '\\' && name[at] == '/'));
     }
     if (comparable ? same : !ascii) return MAPLOC_OK;
-    return fail_entry(zip, entry, "is damaged: its own header gives it another name", error);
+    return fail_entry(entry, "is damaged: its own header gives it another name", error);
+}
+
+/* 0 where there is no prediction. The last entry has no neighbour to be told by. */
+static size_t predict(const ml_zip *zip, size_t entry) {
+    bool possible = zip->predictable && entry + 1 < zip->count;
+    return possible ? ml_zip_predict_header_bytes(&zip->entries[entry]) : 0;
+}
+
+static void note_header(ml_zip *zip, size_t entry, size_t nbytes) {
+    zip->headers[entry].nbytes = (uint32_t)nbytes;
+    size_t predicted = predict(zip, entry);
+    if (predicted) zip->predictable = zip->borne_out = predicted == nbytes;
 }
 
 static maploc_status read_header(ml_zip *zip, size_t entry, maploc_error *error) {
-    if (zip->offsets[entry]) return MAPLOC_OK;
-    zip->probing = true;
-    zip_int16_t fields = zip_file_extra_fields_count(zip->archive, entry, ZIP_FL_LOCAL);
-    zip->probing = false;
-    if (fields < 0) return fail_in_libzip(zip, error);
-    unsigned char header[LOCAL_HEADER_BYTES];
-    uint64_t start = zip->probed - LOCAL_LENGTHS_AT;
-    ML_TRY(ml_lookahead_read(&zip->window, header, sizeof header, start, error));
-    if (memcmp(header, "PK\3\4", 4) != 0)
-        return fail_entry(zip, entry, "has a damaged header", error);
-    size_t name_length = ml_little_endian(header + LOCAL_LENGTHS_AT, 2);
+    if (zip->headers[entry].nbytes) return MAPLOC_OK;
+    const ml_zip_entry *facts = &zip->entries[entry];
+    unsigned char bytes[ML_ZIP_HEADER_BYTES];
+    if (!ml_within(facts->header, sizeof bytes, zip->window.source->size))
+        return fail_entry(facts, "is truncated or damaged: it starts outside the file", error);
+    ML_TRY(read_nearby(zip, bytes, sizeof bytes, facts->header, error));
+    size_t nbytes = ml_zip_header_bytes(bytes);
+    if (nbytes == 0) return fail_entry(facts, "has a damaged header", error);
     if (zip->verify != MAPLOC_VERIFY_OFF)
-        ML_TRY(check_name(zip, entry, start + sizeof header, name_length, error));
-    zip->offsets[entry] =
-        start + sizeof header + name_length + ml_little_endian(header + LOCAL_LENGTHS_AT + 2, 2);
+        ML_TRY(check_name(zip, facts, ml_zip_header_name_bytes(bytes), error));
+    note_header(zip, entry, nbytes);
     return MAPLOC_OK;
 }
 
 maploc_status ml_zip_check_names(ml_zip *zip, maploc_error *error) {
     for (size_t i = 0; zip->verify != MAPLOC_VERIFY_OFF && i < zip->count; i++)
-        ML_TRY(read_header(zip, i, error));
+        if (!zip->headers[i].deferred) ML_TRY(read_header(zip, i, error));
     return MAPLOC_OK;
 }
 
-maploc_status ml_zip_record(ml_zip *zip, size_t entry, ml_record *record, maploc_error *error) {
-    zip_stat_t facts;
-    if (zip_stat_index(zip->archive, entry, ZIP_FL_ENC_RAW, &facts) != 0)
-        return fail_in_libzip(zip, error);
-    ML_TRY(check_method(zip, entry, &facts, error));
+/* `predicted` is the length to take for its header, or 0 to read that. */
+static maploc_status make_record(ml_zip *zip, size_t entry, size_t predicted, ml_record *record,
+                                 maploc_error *error) {
+    const ml_zip_entry *facts = &zip->entries[entry];
+    ML_TRY(check_method(facts, error));
     *record = (ml_record){.source = zip->window.source};
-    if (facts.size == 0) return MAPLOC_OK;
-    record->size = facts.size;
-    record->stored_size = facts.comp_size;
-    record->crc = facts.crc;
-    record->deflated = facts.comp_method == ZIP_CM_DEFLATE;
+    if (facts->size == 0) return MAPLOC_OK;
+    record->size = facts->size;
+    record->stored_size = facts->stored_size;
+    record->crc = facts->crc;
+    record->deflated = facts->method == ML_ZIP_DEFLATED;
     if (record->deflated)
         ML_TRY(ml_limit_spend(zip->limits, ML_LIMIT_INFLATED_BYTES, record->size, error));
-    ML_TRY(read_header(zip, entry, error));
-    record->offset = zip->offsets[entry];
+    if (predicted && !record->deflated && !zip->headers[entry].nbytes) {
+        record->header_bytes = (uint16_t)predicted;
+        record->offset = facts->header + predicted;
+        if (zip->verify != MAPLOC_VERIFY_OFF)
+            record->name_crc = ml_crc32(0, facts->name, strlen(facts->name));
+    } else {
+        ML_TRY(read_header(zip, entry, error));
+        record->offset = facts->header + zip->headers[entry].nbytes;
+    }
     if (ml_within(record->offset, record->stored_size, record->source->size)) return MAPLOC_OK;
-    return fail_entry(zip, entry, "is truncated: it reaches past the end of the file", error);
+    return fail_entry(facts, "is truncated: it reaches past the end of the file", error);
+}
+
+maploc_status ml_zip_record(ml_zip *zip, size_t entry, ml_record *record, maploc_error *error) {
+    return make_record(zip, entry, 0, record, error);
+}
+
+maploc_status ml_zip_predict_record(ml_zip *zip, size_t entry, ml_record *record,
+                                    maploc_error *error) {
+    ML_TRY(make_record(zip, entry, zip->borne_out ? predict(zip, entry) : 0, record, error));
+    zip->headers[entry].deferred = record->header_bytes > 0;
+    return MAPLOC_OK;
+}
+
+/* PyTorch puts its small entries side by side, so one read serves them all. */
+static maploc_status load_small(ml_zip *zip, size_t entry, ml_record *record, char **data,
+                                maploc_error *error) {
+    uint64_t at = zip->entries[entry].header, size = zip->window.source->size;
+    uint64_t start = at - ml_min(at, NEIGHBOURS_BYTES);
+    if (at < size && !ml_lookahead_has(&zip->end, ML_ZIP_HEADER_BYTES, at) &&
+        !ml_lookahead_has(&zip->window, ML_ZIP_HEADER_BYTES, at))
+        ML_TRY(ml_lookahead_hold(&zip->window, ml_min(at + NEIGHBOURS_BYTES, size) - start, start,
+                                 NULL, error));
+    ML_TRY(ml_zip_record(zip, entry, record, error));
+    *data = calloc(record->size + 1, 1);
+    if (!*data) return ml_fail_memory(error);
+    return read_nearby(zip, *data, record->size, record->offset, error);
+}
+
+/* Reads header and data in one call where their lengths can be predicted. */
+static maploc_status load_large(ml_zip *zip, size_t entry, ml_record *record, char **data,
+                                maploc_error *error) {
+    ML_TRY(make_record(zip, entry, predict(zip, entry), record, error));
+    maploc_error failure = {0};
+    maploc_status status = ml_record_load(record, data, &failure);
+    if (record->header_bytes && status == MAPLOC_OK) note_header(zip, entry, record->header_bytes);
+    if (record->header_bytes && status == MAPLOC_ERROR_CORRUPT) {
+        /* Either the prediction was wrong or the header is damaged: reading it tells which. */
+        ML_TRY(ml_zip_record(zip, entry, record, error));
+        return ml_record_load(record, data, error);
+    }
+    if (status != MAPLOC_OK) *error = failure;
+    return status;
+}
+
+static maploc_status load(ml_zip *zip, size_t entry, char **data, maploc_error *error) {
+    const ml_zip_entry *facts = &zip->entries[entry];
+    ML_TRY(check_method(facts, error));
+    /* Damage that claims more than the file has is not a matter of limits. */
+    if (facts->stored_size <= zip->window.source->size)
+        ML_TRY(ml_limit_check(zip->limits, ML_LIMIT_PICKLE_BYTES, facts->size, error));
+    bool small = facts->method == ML_ZIP_STORED && facts->size <= SMALL_ENTRY_BYTES;
+    ml_record record = {0};
+    ML_TRY((small ? load_small : load_large)(zip, entry, &record, data, error));
+    if (record.crc == 0 || zip->verify == MAPLOC_VERIFY_OFF) return MAPLOC_OK;
+    uint32_t found = ml_crc32(0, *data, record.size);
+    if (found == record.crc) return MAPLOC_OK;
+    return ml_record_fail_crc(&record, found, "record", facts->name, error);
 }
 
 maploc_status ml_zip_load(ml_zip *zip, size_t entry, char **data, size_t *nbytes,
                           maploc_error *error) {
     *data = NULL;
-    ml_record record = {0};
-    ML_TRY(ml_zip_record(zip, entry, &record, error));
-    ML_TRY(ml_limit_check(zip->limits, ML_LIMIT_PICKLE_BYTES, record.size, error));
-    ML_TRY(ml_record_load(&record, data, error));
-    *nbytes = record.size;
-    if (record.crc == 0 || zip->verify == MAPLOC_VERIFY_OFF) return MAPLOC_OK;
-    uint32_t found = ml_crc32(0, *data, record.size);
-    if (found == record.crc) return MAPLOC_OK;
+    *nbytes = zip->entries[entry].size;
+    maploc_status status = load(zip, entry, data, error);
+    if (status == MAPLOC_OK) return MAPLOC_OK;
     free(*data);
     *data = NULL;
-    return ml_record_fail_crc(&record, found, "record", ml_zip_name(zip, entry), error);
+    return status;
 }

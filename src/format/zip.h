@@ -1,4 +1,4 @@
-/* A zip archive's directory, read by libzip, and its entries as records. For one thread. */
+/* A zip archive's entries by name, and as records. It knows no format. For one thread. */
 #ifndef ML_FORMAT_ZIP_H
 #define ML_FORMAT_ZIP_H
 
@@ -36,11 +36,16 @@ size_t ml_zip_find(const ml_zip *zip, const char *name);
  * than deflate. Each call for a deflated entry counts towards max_inflated_bytes. */
 maploc_status ml_zip_record(ml_zip *zip, size_t entry, ml_record *record, maploc_error *error);
 
-/* Holds the name of each entry that has not been read against the one in its own header, unless
- * verification is off. */
+/* The same for a storage. Where an entry that was loaded has shown the archive to be laid out as
+ * PyTorch does it, nothing is read, and the record is a prediction: see ml_record. */
+maploc_status ml_zip_predict_record(ml_zip *zip, size_t entry, ml_record *record,
+                                    maploc_error *error);
+
+/* Holds the name of each entry that has been neither read nor predicted against the one in its own
+ * header, unless verification is off. */
 maploc_status ml_zip_check_names(ml_zip *zip, maploc_error *error);
 
-/* Reads an entry of at most max_pickle_bytes, and checks its CRC unless verification is off. The
+/* Reads an entry of at most max_pickle_bytes, and verifies its CRC unless verification is off. The
  * caller frees `*data`, which is followed by a NUL, and is NULL after a failure. */
 maploc_status ml_zip_load(ml_zip *zip, size_t entry, char **data, size_t *nbytes,
                           maploc_error *error);

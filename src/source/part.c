@@ -23,6 +23,7 @@ maploc_status ml_source_open_part(const ml_record *record, const char *name, ml_
         ML_TRY(ml_record_load(record, &contents, error));
         return ml_source_adopt_memory(contents, record->size, name, part, error);
     }
+    ML_TRY(ml_record_read_and_confirm(record, error));
     ml_record *copy = malloc(sizeof *copy);
     if (!copy) return ml_fail_memory(error);
     *copy = *record;

@@ -1,8 +1,11 @@
 #include "source/record.h"
 
 #include "base/checked.h"
+#include "base/crc32.h"
 #include "base/error.h"
+#include "source/zip_header.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <zlib.h>
@@ -27,6 +30,34 @@ maploc_status ml_record_check_inside(const ml_record *record, maploc_error *erro
     if (ml_within(record->offset, record->stored_size, record->source->size)) return MAPLOC_OK;
     return ml_fail_truncated(error, record->source->size,
                              ml_add_saturating(record->offset, record->stored_size));
+}
+
+maploc_status ml_record_confirm(const ml_record *record, const unsigned char *header,
+                                maploc_error *error) {
+    assert(record->header_bytes >= ML_ZIP_HEADER_BYTES && !record->deflated);
+    bool fits = ml_zip_header_bytes(header) == record->header_bytes;
+    if (fits &&
+        (record->name_crc == 0 || record->name_crc == ml_crc32(0, header + ML_ZIP_HEADER_BYTES,
+                                                               ml_zip_header_name_bytes(header))))
+        return MAPLOC_OK;
+    uint64_t start = record->offset - record->header_bytes;
+    ml_error_set(error, MAPLOC_ERROR_CORRUPT,
+                 "the zip entry at byte %" PRIu64 " %s; download or copy the file again", start,
+                 fits ? "is damaged: its own header gives it another name"
+                      : "has a damaged header");
+    error->position = (int64_t)start;
+    return MAPLOC_ERROR_CORRUPT;
+}
+
+maploc_status ml_record_read_and_confirm(const ml_record *record, maploc_error *error) {
+    if (record->header_bytes == 0) return MAPLOC_OK;
+    unsigned char *header = malloc(record->header_bytes);
+    if (!header) return ml_fail_memory(error);
+    maploc_status status = ml_source_read(record->source, header, record->header_bytes,
+                                          record->offset - record->header_bytes, error);
+    if (status == MAPLOC_OK) status = ml_record_confirm(record, header, error);
+    free(header);
+    return status;
 }
 
 static maploc_status make_inflater(ml_record_reader *reader, maploc_error *error) {
@@ -132,17 +163,35 @@ void ml_record_reader_free(ml_record_reader *reader) {
     reader->inflater = NULL;
 }
 
+/* `memory` can hold the header of a predicted record as well. */
+static maploc_status read_whole(const ml_record *record, unsigned char *memory,
+                                maploc_error *error) {
+    size_t header_bytes = record->header_bytes;
+    if (header_bytes == 0) {
+        ml_record_reader reader = {0};
+        maploc_status status = ml_record_read(&reader, record, memory, record->size, 0, error);
+        ml_record_reader_free(&reader);
+        return status;
+    }
+    ML_TRY(ml_source_read(record->source, memory, header_bytes + record->size,
+                          record->offset - header_bytes, error));
+    ML_TRY(ml_record_confirm(record, memory, error));
+    memmove(memory, memory + header_bytes, record->size);
+    return MAPLOC_OK;
+}
+
 maploc_status ml_record_load(const ml_record *record, char **contents, maploc_error *error) {
-    *contents = record->size < SIZE_MAX ? malloc(record->size + 1) : NULL;
-    if (!*contents) return ml_fail_memory(error);
-    (*contents)[record->size] = '\0';
-    ml_record_reader reader = {0};
-    maploc_status status = ml_record_read(&reader, record, *contents, record->size, 0, error);
-    ml_record_reader_free(&reader);
-    if (status == MAPLOC_OK) return MAPLOC_OK;
-    free(*contents);
     *contents = NULL;
-    return status;
+    unsigned char *memory = malloc(ml_add_saturating(record->size, record->header_bytes + 1U));
+    if (!memory) return ml_fail_memory(error);
+    maploc_status status = read_whole(record, memory, error);
+    if (status != MAPLOC_OK) {
+        free(memory);
+        return status;
+    }
+    memory[record->size] = '\0';
+    *contents = (char *)memory;
+    return MAPLOC_OK;
 }
 
 maploc_status ml_record_fail_crc(const ml_record *record, uint32_t found, const char *kind,

@@ -11,24 +11,38 @@ typedef struct ml_record {
     uint64_t stored_size; /* in the source; equal to `size` unless deflated */
     uint32_t crc;         /* of its contents; 0 means that it has none */
     bool deflated;        /* a raw deflate stream, as in a zip */
+
+    /* Unless this is 0, `offset` is a prediction: that a zip entry's header of so many bytes ends
+     * there. Whoever uses the contents must read those bytes too, best in the same call, and give
+     * them to ml_record_confirm. Such a record is not deflated. */
+    uint16_t header_bytes;
+    uint32_t name_crc; /* of the name in that header; 0 if it is not to be compared */
 } ml_record;
 
 /* Refuses a record that reaches past the end of its source. */
 maploc_status ml_record_check_inside(const ml_record *record, maploc_error *error);
+
+/* Refuses a predicted record, unless `header`, the header_bytes before it, bear that out. */
+maploc_status ml_record_confirm(const ml_record *record, const unsigned char *header,
+                                maploc_error *error);
+
+/* The same with a read of its own. It does nothing for a record that is no prediction. */
+maploc_status ml_record_read_and_confirm(const ml_record *record, maploc_error *error);
 
 /* One thread's place in deflated records. A zeroed reader is ready, and serves any record. */
 typedef struct ml_record_reader {
     struct ml_inflater *inflater;
 } ml_record_reader;
 
-/* Reads part of the contents, which must lie within them, and checks no CRC. A deflated record is
- * best read in order: going back starts it again, or from where the last step back led. */
+/* Reads part of the contents, which must lie within them, and neither verifies nor confirms. A
+ * deflated record is best read in order: going back starts it again, or from where the last step
+ * back led. */
 maploc_status ml_record_read(ml_record_reader *reader, const ml_record *record, void *buffer,
                              size_t nbytes, uint64_t offset, maploc_error *error);
 void ml_record_reader_free(ml_record_reader *reader);
 
 /* Reads all the contents into memory from malloc, and ends them with a NUL. The caller must have
- * bounded their size. `*contents` is NULL after a failure. */
+ * bounded their size. Confirms a predicted record. `*contents` is NULL after a failure. */
 maploc_status ml_record_load(const ml_record *record, char **contents, maploc_error *error);
 
 /* The error for contents whose CRC is `found`. `kind` and `name` say what they hold, such as

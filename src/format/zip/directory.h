@@ -1,0 +1,28 @@
+/* A zip archive's directory, read by libzip. No other file of the library calls libzip. */
+#ifndef ML_FORMAT_ZIP_DIRECTORY_H
+#define ML_FORMAT_ZIP_DIRECTORY_H
+
+#include "base/arena.h"
+#include "format/lookahead.h"
+
+enum {
+    ML_ZIP_STORED = 0,
+    ML_ZIP_DEFLATED = 8
+};
+
+/* What the directory says of an entry. Nothing in it has been checked. */
+typedef struct ml_zip_entry {
+    const char *name; /* its bytes as they are, but "/" for the "\" that some Windows tools write */
+    uint64_t header;  /* where its own header starts; UINT64_MAX if that is outside the file */
+    uint64_t size, stored_size;
+    uint32_t crc;
+    uint16_t method;
+    bool encrypted, had_backslash;
+} ml_zip_entry;
+
+/* The entries and their names lie in the arena. Afterwards `window` mostly still holds the bytes
+ * before the directory, where PyTorch puts its last small entries. */
+maploc_status ml_zip_read_directory(ml_lookahead *window, ml_arena *arena, ml_zip_entry **entries,
+                                    size_t *count, maploc_error *error);
+
+#endif
