@@ -30,7 +30,7 @@ static size_t find_data(const archive *in, const char *folder, const ml_key *key
 static maploc_status add_storage(archive *in, const ml_storage_id *id, size_t entry,
                                  maploc_error *error) {
     ml_storage storage = {.saved = id->tag, .dtype = id->stored.dtype, .swapped = in->swapped};
-    ML_TRY(ml_zip_record(in->zip, entry, &storage.record, error));
+    ML_TRY(ml_zip_predict_record(in->zip, entry, &storage.record, error));
     /* TorchScript's loader goes by the record alone, and so its writers can be wrong unnoticed. */
     if (storage.record.size < id->stored.nbytes && !in->script)
         return ml_fail(error, MAPLOC_ERROR_CORRUPT,

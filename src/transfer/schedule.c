@@ -95,11 +95,22 @@ static maploc_status add_tasks(ml_schedule *schedule, const ml_work *work, maplo
     return MAPLOC_OK;
 }
 
+/* The first task in each record does it, since that lies nearest to the header. */
+static void assign_confirmations(ml_tasks *tasks) {
+    const ml_record *before = NULL;
+    for (size_t i = 0; i < tasks->count; i++) {
+        const ml_record *record = tasks->items[i].piece->origin.record;
+        tasks->items[i].confirms = record && record != before && record->header_bytes;
+        before = record;
+    }
+}
+
 maploc_status ml_schedule_make(ml_schedule *schedule, const ml_work *work, ml_buffer_data *landings,
                                const maploc_options *options, maploc_error *error) {
     *schedule = (ml_schedule){.last_gpu = ML_NO_GPU};
     ML_TRY(add_tasks(schedule, work, error));
     ml_tasks_sort(&schedule->tasks, false);
+    assign_confirmations(&schedule->tasks);
     ML_TRY(ml_verify_assign(&schedule->tasks, &schedule->checks, options->verify, work, landings,
                             error));
     ml_tasks_sort(&schedule->tasks, true);

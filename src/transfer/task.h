@@ -29,6 +29,7 @@ typedef struct ml_task {
     uint8_t rank;
 
     bool check_only; /* read for the CRC, and put nowhere */
+    bool confirms;   /* the header before its record, whose place is a prediction: see ml_record */
     bool ends_job;
     size_t check; /* its ml_crc_share, or ML_NO_SHARE */
 } ml_task;

@@ -71,12 +71,35 @@ static maploc_status refill(ml_window *window, const ml_source *source, uint64_t
     return MAPLOC_OK;
 }
 
+static bool holds(const ml_window *window, const ml_source *source, uint64_t start, uint64_t end) {
+    return window->source == source && start >= window->start && end <= window->end;
+}
+
+/* Reads the header of a predicted record together with the bytes that are wanted next, where a copy
+ * of those costs less than a call. A call of the user's reader may be a round trip. */
+static maploc_status confirm(ml_window *window, const ml_task *task, size_t nbytes,
+                             maploc_error *error) {
+    const ml_record *record = task->piece->origin.record;
+    const ml_source *source = record->source;
+    uint64_t header = record->offset - record->header_bytes;
+    if (!holds(window, source, header, record->offset)) {
+        bool is_local = source->descriptor >= 0 || source->memory;
+        uint64_t end = record->offset +
+                       (!is_local && task->start <= LARGEST_SHARED_GAP ? task->start + nbytes : 0);
+        uint64_t reach = window->direct >= 0 ? DIRECT_READ_BYTES : ML_CHUNK_BYTES;
+        end = look_ahead(window, task, end, record->offset + reach);
+        ML_TRY(refill(window, source, header, end, error));
+    }
+    return ml_record_confirm(record, window->scratch + (header - window->start), error);
+}
+
 static maploc_status read_record(ml_window *window, const ml_task *task, uint64_t start,
                                  size_t nbytes, unsigned char *place, const unsigned char **bytes,
                                  maploc_error *error) {
     const ml_record *record = task->piece->origin.record;
     uint64_t at = record->offset + start, end = at + nbytes;
-    bool held = window->source == record->source && at >= window->start && end <= window->end;
+    if (task->confirms && start == task->start) ML_TRY(confirm(window, task, nbytes, error));
+    bool held = holds(window, record->source, at, end);
     if (!record->deflated && !held) {
         uint64_t reach = window->direct >= 0 ? DIRECT_READ_BYTES : ML_CHUNK_BYTES;
         uint64_t shared_end = look_ahead(window, task, end, at + reach);

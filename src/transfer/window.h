@@ -19,7 +19,8 @@ typedef struct ml_window {
 void ml_window_begin_job(ml_window *window, const ml_job *job, maploc_read_mode mode);
 
 /* Makes `nbytes` of a task's record readable, from `start` on, until the next call. Where that
- * saves a copy they are read into `place`, which may be NULL. */
+ * saves a copy they are read into `place`, which may be NULL. The first read of a task that
+ * confirms its record does that too. */
 maploc_status ml_window_read(ml_window *window, const ml_task *task, uint64_t start, size_t nbytes,
                              unsigned char *place, const unsigned char **bytes,
                              maploc_error *error);

@@ -134,6 +134,9 @@ static maploc_status write_tile(ml_worker *worker, const ml_task *task, maploc_e
 }
 
 maploc_status ml_worker_run(ml_worker *worker, const ml_task *task, maploc_error *error) {
+    const unsigned char *nothing;
+    if (task->confirms && task->start == task->end) /* of a mapping, which reads only the header */
+        return ml_window_read(&worker->window, task, task->start, 0, NULL, &nothing, error);
     const ml_conversion *conversion = task->check_only ? &ML_PLAIN_BYTES : &task->piece->conversion;
     ml_converter_prepare(&worker->converter, conversion);
 

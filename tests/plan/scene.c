@@ -60,8 +60,8 @@ maploc_policy *new_policy(scene *s) {
 
 size_t add_storage(scene *s, const char *saved, uint64_t count) {
     ml_catalog *catalog = s->index->catalog;
-    ml_record record = {
-        s->index->sources.items[0], catalog->file_bytes, count * 4, count * 4, 0, false};
+    ml_record record = {s->index->sources.items[0], catalog->file_bytes, count * 4, count * 4,
+                        .crc = 0};
     catalog->file_bytes += record.size;
     assert_true(ML_PUSH(&catalog->storages, (ml_storage){record, saved, MAPLOC_FLOAT32, false}));
     return catalog->storages.count - 1;

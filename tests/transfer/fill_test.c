@@ -54,9 +54,10 @@ static int make_file(void **state) {
     close(descriptor);
     free(packed);
     uint32_t crc = crc32(0, file.contents, CONTENT_BYTES);
-    file.stored = (ml_record){file.source, HEADER_BYTES, CONTENT_BYTES, CONTENT_BYTES, crc, false};
-    file.deflated = (ml_record){
-        file.source, HEADER_BYTES + CONTENT_BYTES, CONTENT_BYTES, stream.total_out, crc, true};
+    file.stored = (ml_record){file.source, HEADER_BYTES, CONTENT_BYTES, CONTENT_BYTES, .crc = crc};
+    file.deflated = (ml_record){file.source,   HEADER_BYTES + CONTENT_BYTES,
+                                CONTENT_BYTES, stream.total_out,
+                                .crc = crc,    .deflated = true};
     return 0;
 }
 
@@ -259,7 +260,7 @@ static void small_neighbours_share_reads_and_start_no_thread(void **state) {
               error);
     for (size_t i = 0; i < COUNT; i++) {
         size_t at = i * 7 % COUNT * PITCH;
-        records[i] = (ml_record){source, at, SIZE, SIZE, crc32(0, file.contents + at, SIZE), false};
+        records[i] = (ml_record){source, at, SIZE, SIZE, .crc = crc32(0, file.contents + at, SIZE)};
         buffers[i] = bytes_of(&records[i], 0, SIZE);
         landings[i] = (ml_buffer_data){.data = first + i * SIZE};
     }
