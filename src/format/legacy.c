@@ -171,7 +171,7 @@ static maploc_status nested_file(ml_rebuild *rebuild, const ml_call *call, maplo
 }
 
 const ml_rebuild_rule ml_nested_file_rule = {"torch.storage._load_from_bytes", nested_file,
-                                             ML_IN_ORDER};
+                                             ML_IN_ORDER, .device = ML_TAG_IN_BYTES};
 
 static maploc_status read_plain(ml_rebuild *rebuild, ml_node *root, ml_contents *contents) {
     contents->format = &ml_plain_pickle_format;

@@ -177,11 +177,25 @@ static maploc_status receiver(machine *m, ml_node *node, ml_node_kind kind, ml_n
     return *found ? MAPLOC_OK : ml_fail_memory(m->error);
 }
 
+/* For items that were just dropped from the stack. */
+static maploc_status trace_added(machine *m, ml_node *node, size_t count) {
+    ml_node *const *items = m->stack.items + m->stack.count;
+    size_t keyed = node->kind == ML_NODE_DICT;
+    for (size_t i = keyed; i < count; i += 1 + keyed) {
+        ml_added_string added = {node, keyed ? items[i - 1] : NULL, items[i],
+                                 m->origins.items[m->stack.count + i].start};
+        if (ml_node_is_string(items[i]) && !ML_PUSH(&m->graph->added_strings, added))
+            return ml_fail_memory(m->error);
+    }
+    return MAPLOC_OK;
+}
+
 static maploc_status add_items(machine *m, ml_node_kind kind, size_t count) {
     ML_TRY(require(m, count + 1));
     if (kind == ML_NODE_DICT && count % 2) return damaged(m, "a key has no value");
     ml_node *node, **items = drop(m, count);
     ML_TRY(receiver(m, top(m), kind, &node));
+    if (m->graph->trace) ML_TRY(trace_added(m, node, count));
     size_t total = node->count + count;
     if (total > UINT32_MAX) return damaged(m, "too many items");
     if (total > node->capacity) {
@@ -378,5 +392,6 @@ maploc_status ml_pickle_load(ml_graph *graph, ml_pickle_input *input, ml_node **
 
 void ml_graph_free(ml_graph *graph) {
     free(graph->events.items);
+    free(graph->added_strings.items);
     ml_arena_free(&graph->arena);
 }

@@ -71,13 +71,21 @@ typedef struct ml_opcode_span {
     uint64_t start, end;
 } ml_opcode_span;
 
+/* A string that was appended to a container, or set as the value of a key. */
+typedef struct ml_added_string {
+    ml_node *container;
+    const ml_node *key, *string; /* `key` is NULL in a list */
+    uint64_t start;              /* of the opcode that pushed it */
+} ml_added_string;
+
 /* Zero it, then set the first two fields. It may take several pickles, each with its own memo. */
 typedef struct ml_graph {
     uint64_t values_left; /* what pickles may still push or memoize; past it: MAPLOC_ERROR_LIMIT */
-    bool trace;           /* keep the origins of tuples' items */
+    bool trace;           /* keep the origins of tuples' items, and `added_strings` */
 
     /* Persistent ids and calls, as they were made. A call stands here again for each BUILD. */
     ML_VECTOR(ml_node *) events;
+    ML_VECTOR(ml_added_string) added_strings;
     ml_arena arena;
     ml_node *small_ints[256], *constants[4]; /* shared by all their uses */
 } ml_graph;

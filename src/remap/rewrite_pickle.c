@@ -5,19 +5,15 @@
  *   _rebuild_device_tensor_from_*(data, dtype, TAG, grad)        a tensor from xla and the like
  *   _rebuild_wrapper_subclass(class, ..., DEVICE, grad)          a tensor made of other tensors
  *
- * For a subclass, the last two come as _rebuild_from_type(function, class, arguments, state). */
+ * For a subclass, the last two come as _rebuild_from_type(function, class, arguments, state). The
+ * loader's table of rules says which function is which. */
 #include "format/rebuild/rules.h"
 #include "remap/job.h"
 #include "remap/splice.h"
 
 #include <stdlib.h>
 
-/* Positions in those tuples. */
-enum {
-    ID_TAG = 3,
-    DEVICE_TENSOR_TAG = 2,
-    WRAPPER_DEVICE = 6
-};
+#define ID_TAG 3 /* its position in a persistent id */
 
 typedef struct finder {
     ml_remap_job *job;
@@ -55,52 +51,49 @@ static maploc_status find_in_id(finder *find, const ml_node *id, maploc_error *e
     return add_splice(find, id, ID_TAG, NULL, ML_ROLE_STORAGE, error);
 }
 
-/* The function that makes a tensor, also where a subclass wraps it. Behind copyreg's helpers, where
- * PyTorch puts no device, its arguments are not given. */
-static const ml_node *unwrap(const ml_node *call, const ml_node **arguments) {
-    bool wrapped = ml_node_calls(call, "torch._tensor._rebuild_from_type_v2") ||
-                   ml_node_calls(call, "torch._tensor._rebuild_from_type");
+/* The rule of the function that makes a value, also where a subclass wraps it. Behind copyreg's
+ * helpers, where PyTorch puts no device, its arguments are not given. Never NULL. */
+static const ml_rebuild_rule *unwrap(const ml_node *call, const ml_node **arguments) {
+    static const ml_rebuild_rule unknown = {.device = ML_NAMES_NO_DEVICE};
     bool helped =
         ml_node_calls(call, "copyreg.__newobj__") || ml_node_calls(call, "copyreg._reconstructor");
-    *arguments = wrapped ? ml_node_item(call->arguments, 2) : helped ? NULL : call->arguments;
-    return ml_node_class(wrapped || helped ? ml_node_item(call->arguments, 0) : call->callable);
-}
-
-/* Such as torch.FloatStorage([1.0]), whose class alone says where it is. */
-static bool lists_storage(const ml_node *function, const ml_node *arguments) {
-    static const char start[] = "torch.", end[] = "Storage";
-    return function && function->length >= strlen(start) + strlen(end) &&
-           memcmp(function->text, start, strlen(start)) == 0 &&
-           memcmp(function->text + function->length - strlen(end), end, strlen(end)) == 0 &&
-           (!arguments || ml_node_is(ml_node_item(arguments, 0), ML_NODE_LIST));
+    *arguments = helped ? NULL : call->arguments;
+    const ml_rebuild_rule *rule =
+        ml_rule_of(ml_node_class(helped ? ml_node_item(call->arguments, 0) : call->callable));
+    if (rule && rule->device == ML_TAKES_CALL) {
+        const ml_node *function = ml_node_class(ml_node_item(call->arguments, helped));
+        *arguments = ml_node_item(*arguments, rule->position);
+        rule = ml_rule_of(function);
+    }
+    return rule ? rule : &unknown;
 }
 
 static maploc_status find_in_call(finder *find, const ml_node *call, maploc_error *error) {
-    const ml_node *arguments, *function = unwrap(call, &arguments);
-    if (ml_node_spells(function, "torch.device")) {
+    const ml_node *arguments;
+    const ml_rebuild_rule *rule = unwrap(call, &arguments);
+    switch (rule->device) {
+    case ML_IS_DEVICE:
         if (ml_node_item(arguments, 2)) return refuse("a torch.device of three arguments", error);
         return add_splice(find, arguments, 0, ml_node_item(arguments, 1),
                           call->mark ? ML_ROLE_STORAGE : ML_ROLE_VALUE, error);
-    }
-    if (ml_node_spells(function, "torch._utils._rebuild_device_tensor_from_numpy") ||
-        ml_node_spells(function, "torch._utils._rebuild_device_tensor_from_cpu_tensor") ||
-        ml_node_spells(function, "torch._utils._rebuild_xla_tensor") ||
-        ml_node_spells(function, "torch._utils._rebuild_mlc_tensor"))
-        return add_splice(find, arguments, DEVICE_TENSOR_TAG, NULL, ML_ROLE_STORAGE, error);
-    if (ml_node_spells(function, "torch.storage._load_from_bytes"))
+    case ML_TAKES_TAG:
+        return add_splice(find, arguments, rule->position, NULL, ML_ROLE_STORAGE, error);
+    case ML_TAG_IN_BYTES:
         return refuse("a storage that is pickled inside the pickle (_load_from_bytes)", error);
-    if (lists_storage(function, arguments))
+    case ML_TAG_IN_CLASS:
+        if (arguments && !ml_node_is(ml_node_item(arguments, 0), ML_NODE_LIST)) return MAPLOC_OK;
         return refuse("a storage that is written out as a list", error);
-    return MAPLOC_OK;
+    default: return MAPLOC_OK;
+    }
 }
 
 static maploc_status find_splices(finder *find, const ml_graph *graph, maploc_error *error) {
     for (size_t i = 0; i < graph->events.count; i++) {
         const ml_node *event = graph->events.items[i], *arguments;
-        if (event->kind != ML_NODE_CALL ||
-            !ml_node_spells(unwrap(event, &arguments), "torch._utils._rebuild_wrapper_subclass"))
-            continue;
-        ml_node *device = ml_node_item(arguments, WRAPPER_DEVICE);
+        const ml_rebuild_rule *rule =
+            event->kind == ML_NODE_CALL ? unwrap(event, &arguments) : NULL;
+        if (!rule || rule->device != ML_TAKES_DEVICE) continue;
+        ml_node *device = ml_node_item(arguments, rule->position);
         if (device) device->mark = true; /* it places a tensor, as a storage's tag does */
     }
     for (size_t i = 0; i < graph->events.count; i++) {

@@ -82,6 +82,20 @@ static void tensors_that_carry_their_device_follow_the_storages(void **state) {
     check_rewrite(BLOB(WRAPPER(CPU)), "cuda:0", BLOB(WRAPPER(CUDA0)), 0);
 }
 
+#define SUBCLASS_FROM_XLA(function, tag)                                                           \
+    PROTO "c" function                                                                             \
+          "\n(ctorch._utils\n_rebuild_device_tensor_from_cpu_tensor\ncm\nC\n(" TENSOR(             \
+              CPU) "ctorch\nuint8\n" tag "\211t}tR."
+#define FASTAI "fastai.torch_core\n_rebuild_from_type"
+#define OLD_MODULE "torch.tensor\n_rebuild_from_type"
+
+static void a_tag_is_found_inside_each_function_that_wraps_a_subclass(void **state) {
+    check_rewrite(BLOB(SUBCLASS_FROM_XLA(FASTAI, "U\005xla:1")), "cpu",
+                  BLOB(SUBCLASS_FROM_XLA(FASTAI, CPU)), 0);
+    check_rewrite(BLOB(SUBCLASS_FROM_XLA(OLD_MODULE, "U\005xla:1")), "cpu",
+                  BLOB(SUBCLASS_FROM_XLA(OLD_MODULE, CPU)), 0);
+}
+
 static void meta_has_no_data_to_move(void **state) {
     check_rewrite(BLOB(PROTO TENSOR(META) "."), "cpu", BLOB(PROTO TENSOR(META) "."), 1);
     check_refusal(BLOB(PROTO TENSOR(CPU) "."), "meta", "meta");
@@ -125,6 +139,7 @@ int main(void) {
         IN_FOLDER(text_opcodes_and_old_strings_keep_their_form),
         IN_FOLDER(frames_go_and_implicit_slots_stay),
         IN_FOLDER(tensors_that_carry_their_device_follow_the_storages),
+        IN_FOLDER(a_tag_is_found_inside_each_function_that_wraps_a_subclass),
         IN_FOLDER(meta_has_no_data_to_move),
         IN_FOLDER(what_cannot_be_kept_apart_is_refused),
         IN_FOLDER(values_that_hide_devices_get_a_warning),

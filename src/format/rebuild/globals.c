@@ -97,6 +97,13 @@ static void classify_torch(const ml_node *global, ml_meaning *meaning) {
     }
 }
 
+const ml_rebuild_rule *ml_rule_of(const ml_node *global) {
+    if (!ml_node_is(global, ML_NODE_GLOBAL)) return NULL;
+    ml_meaning meaning = {.rule = find_rule(global)};
+    classify_torch(global, &meaning);
+    return meaning.rule;
+}
+
 /* NULL when out of memory. */
 static ml_meaning *meaning_of(ml_rebuild *rebuild, ml_node *global) {
     if (global->user) return global->user;

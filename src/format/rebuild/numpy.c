@@ -261,9 +261,9 @@ static maploc_status dtype(ml_rebuild *rebuild, const ml_call *call, maploc_valu
 }
 
 const ml_rebuild_rule ml_numpy_rules[] = {
-    {"numpy._core.multiarray._reconstruct", array, ML_ON_DEMAND},
-    {"numpy._core.numeric._frombuffer", array, ML_ON_DEMAND},
-    {"numpy._core.multiarray.scalar", scalar, ML_ON_DEMAND},
-    {"numpy.dtype", dtype, ML_ON_DEMAND},
+    {"numpy._core.multiarray._reconstruct", array, .time = ML_ON_DEMAND},
+    {"numpy._core.numeric._frombuffer", array, .time = ML_ON_DEMAND},
+    {"numpy._core.multiarray.scalar", scalar, .time = ML_ON_DEMAND},
+    {"numpy.dtype", dtype, .time = ML_ON_DEMAND},
     {0},
 };

@@ -23,10 +23,24 @@ typedef enum ml_rule_time {
     ML_IN_ORDER   /* as Python would run it, so that its arguments are ready */
 } ml_rule_time;
 
+/* Where a call names a device, for those that rewrite it. */
+typedef enum ml_rule_device {
+    ML_NAMES_NO_DEVICE,
+    ML_IS_DEVICE,    /* its arguments are a device's name, or its type and index */
+    ML_TAKES_TAG,    /* argument `position` is the tag of the tensor that it makes */
+    ML_TAKES_DEVICE, /* the same as a torch.device */
+    ML_TAKES_CALL,   /* it calls its first argument with the tuple that is argument `position` */
+    ML_TAG_IN_BYTES, /* its argument is a whole checkpoint */
+    ML_TAG_IN_CLASS  /* the name of its class says where the numbers in its list belong */
+} ml_rule_device;
+
+/* One row of the table that loading, checking and remapping share. */
 typedef struct ml_rebuild_rule {
     const char *name; /* by today's modules; NULL ends a table */
     ml_rule_fn apply;
     ml_rule_time time;
+    ml_rule_device device;
+    size_t position;
 } ml_rebuild_rule;
 
 extern const ml_rebuild_rule ml_python_rules[], ml_numpy_rules[], ml_tensor_rules[],
@@ -43,6 +57,9 @@ typedef struct ml_meaning {
     bool script;                 /* a class that a TorchScript archive defines */
     maploc_value *value;
 } ml_meaning;
+
+/* The row for a global, or NULL. Takes NULL. */
+const ml_rebuild_rule *ml_rule_of(const ml_node *global);
 
 /* Gives NULL for a node that is no global. Takes NULL. */
 maploc_status ml_meaning_of(ml_rebuild *rebuild, ml_node *node, ml_meaning **meaning);

@@ -331,18 +331,21 @@ static maploc_status from_numpy(ml_rebuild *rebuild, const ml_call *call, maploc
     return ml_tensor_on(rebuild, &stored, tensor, value);
 }
 
-const ml_rebuild_rule ml_storage_class_rule = {"torch.*Storage", listed_storage, ML_IN_ORDER};
-const ml_rebuild_rule ml_tensor_class_rule = {"torch.*Tensor", earliest_tensor, ML_IN_ORDER};
+const ml_rebuild_rule ml_storage_class_rule = {"torch.*Storage", listed_storage, ML_IN_ORDER,
+                                               .device = ML_TAG_IN_CLASS};
+const ml_rebuild_rule ml_tensor_class_rule = {"torch.*Tensor", earliest_tensor,
+                                              .time = ML_IN_ORDER};
 
 const ml_rebuild_rule ml_tensor_rules[] = {
-    {"torch._utils._rebuild_tensor", tensor_v1, ML_IN_ORDER},
-    {"torch._utils._rebuild_tensor_v2", ml_dense_tensor, ML_IN_ORDER},
-    {"torch._utils._rebuild_tensor_v3", tensor_v3, ML_IN_ORDER},
-    {"torch._utils._rebuild_meta_tensor_no_storage", meta_tensor, ML_IN_ORDER},
-    {"torch._utils._rebuild_qtensor", quantized, ML_IN_ORDER},
-    {"torch._utils._rebuild_device_tensor_from_cpu_tensor", from_cpu_tensor, ML_IN_ORDER},
-    {"torch._utils._rebuild_device_tensor_from_numpy", from_numpy, ML_IN_ORDER},
-    {"torch._utils._rebuild_xla_tensor", from_numpy, ML_IN_ORDER},
-    {"torch._utils._rebuild_mlc_tensor", from_numpy, ML_IN_ORDER},
+    {"torch._utils._rebuild_tensor", tensor_v1, .time = ML_IN_ORDER},
+    {"torch._utils._rebuild_tensor_v2", ml_dense_tensor, .time = ML_IN_ORDER},
+    {"torch._utils._rebuild_tensor_v3", tensor_v3, .time = ML_IN_ORDER},
+    {"torch._utils._rebuild_meta_tensor_no_storage", meta_tensor, .time = ML_IN_ORDER},
+    {"torch._utils._rebuild_qtensor", quantized, .time = ML_IN_ORDER},
+    {"torch._utils._rebuild_device_tensor_from_cpu_tensor", from_cpu_tensor, ML_IN_ORDER,
+     ML_TAKES_TAG, 2},
+    {"torch._utils._rebuild_device_tensor_from_numpy", from_numpy, ML_IN_ORDER, ML_TAKES_TAG, 2},
+    {"torch._utils._rebuild_xla_tensor", from_numpy, ML_IN_ORDER, ML_TAKES_TAG, 2},
+    {"torch._utils._rebuild_mlc_tensor", from_numpy, ML_IN_ORDER, ML_TAKES_TAG, 2},
     {0},
 };
