@@ -718,8 +718,12 @@ typedef enum maploc_finding_kind {
     MAPLOC_FINDING_SPREAD = 7,           /* the weights are on several devices */
     MAPLOC_FINDING_CODE_DEVICE = 8,      /* a device written into code */
     MAPLOC_FINDING_ATTRIBUTE_DEVICE = 9, /* a device saved as an attribute or a constant */
-    MAPLOC_FINDING_DEVICE_CALL = 10,     /* code that picks a device unnamed, such as .cuda() */
-    MAPLOC_FINDING_MODULE_PREFIX = 11    /* names start with DataParallel's "module." */
+    MAPLOC_FINDING_DEVICE_CALL = 10,     /* a call that ties code to a device, such as .cuda() */
+    MAPLOC_FINDING_MODULE_PREFIX = 11,   /* names start with DataParallel's "module." */
+    MAPLOC_FINDING_DEFAULT_DEVICE = 12,  /* code makes a tensor with no device, so on the CPU */
+    MAPLOC_FINDING_LOST_CONSTANT = 13,   /* saving has lost a part of the model */
+    MAPLOC_FINDING_NESTED_DEVICE = 14,   /* a device in a checkpoint or source held as a value */
+    MAPLOC_FINDING_HOST_ONLY = 15        /* PyTorch takes this only on the CPU */
 } maploc_finding_kind;
 
 /* Library-owned, and valid as long as its report. Text that does not apply is NULL. */
@@ -766,7 +770,7 @@ MAPLOC_API maploc_report *maploc_find_devices(const maploc_index *index,
                                               const maploc_options *options, maploc_error *error);
 
 /* Will inference work with this placement and an input on that device? Reads no weight. An absent
- * device is a finding, not an error. */
+ * device is a finding, not an error. A warning is what may fail: deploy on an empty report. */
 MAPLOC_API maploc_report *maploc_check(const maploc_index *index, maploc_map map,
                                        maploc_device input, const maploc_options *options,
                                        maploc_error *error);

@@ -44,6 +44,19 @@ maploc_status ml_report_add(maploc_report *report, const maploc_finding *finding
     return MAPLOC_OK;
 }
 
+maploc_status ml_report_prepend(maploc_report *report, size_t first, const char *text,
+                                maploc_error *error) {
+    char printable[sizeof error->message];
+    ml_printable(printable, sizeof printable, text);
+    for (size_t i = first; i < report->findings.count; i++) {
+        maploc_finding *finding = &report->findings.items[i];
+        const char *whole = ml_arena_format(&report->text, "%s%s", printable, finding->message);
+        if (!whole) return ml_fail_memory(error);
+        finding->message = whole;
+    }
+    return MAPLOC_OK;
+}
+
 bool maploc_report_ok(const maploc_report *report) {
     return report && !report->has_problem;
 }
@@ -65,8 +78,9 @@ void maploc_report_free(maploc_report *report) {
 
 const char *maploc_finding_kind_name(maploc_finding_kind kind) {
     static const char *const names[] = {
-        "unknown",     "missing",          "unexpected",     "shape",
-        "dtype",       "absent_device",    "weights_device", "spread",
-        "code_device", "attribute_device", "device_call",    "module_prefix"};
+        "unknown",        "missing",          "unexpected",     "shape",
+        "dtype",          "absent_device",    "weights_device", "spread",
+        "code_device",    "attribute_device", "device_call",    "module_prefix",
+        "default_device", "lost_constant",    "nested_device",  "host_only"};
     return names[(size_t)kind < ML_COUNT_OF(names) ? kind : 0];
 }

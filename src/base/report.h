@@ -10,4 +10,8 @@ maploc_status ml_report_new(maploc_report **report, maploc_error *error);
 maploc_status ml_report_add(maploc_report *report, const maploc_finding *finding,
                             maploc_error *error, const char *format, ...) ML_PRINTF(4);
 
+/* Puts `text` before the message of each finding from position `first` on. */
+maploc_status ml_report_prepend(maploc_report *report, size_t first, const char *text,
+                                maploc_error *error);
+
 #endif

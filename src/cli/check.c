@@ -1,6 +1,14 @@
+/* maploc check: the findings, and a verdict as the last line and the exit status. */
 #include "commands.h"
 #include "findings.h"
 #include "json.h"
+
+static size_t count_warnings(const maploc_report *report) {
+    size_t count = 0;
+    for (size_t i = 0; i < maploc_report_count(report); i++)
+        count += maploc_report_at(report, i)->severity == MAPLOC_WARNING;
+    return count;
+}
 
 outcome run_check(request *asked, const maploc_index *index) {
     maploc_error error;
@@ -8,7 +16,10 @@ outcome run_check(request *asked, const maploc_index *index) {
     maploc_report *report = maploc_check(index, asked->map, asked->input, &asked->options, &error);
     asked->seconds += now() - start;
     if (!report) return fail_with(&error);
-    bool ok = maploc_report_ok(report);
+    size_t warnings = count_warnings(report);
+    const char *plural = warnings == 1 ? "" : "s";
+    bool has_problem = !maploc_report_ok(report);
+    bool ok = !has_problem && !(asked->strict && warnings > 0);
     maploc_device_text input = maploc_device_name(asked->input);
     if (asked->json) {
         begin_json(asked, index);
@@ -17,10 +28,16 @@ outcome run_check(request *asked, const maploc_index *index) {
         puts("}");
     } else {
         print_findings(report);
-        if (ok) printf("No problem with an input on %s\n", input.text);
+        if (ok && warnings == 0) printf("No problem with an input on %s\n", input.text);
+        if (ok && warnings > 0)
+            printf("May fail with an input on %s: %zu warning%s (--strict exits with 1 then)\n",
+                   input.text, warnings, plural);
     }
     maploc_report_free(report);
     if (ok) return SUCCESS;
     fflush(stdout);
-    return fail(FAULT, "%s would fail with an input on %s", asked->operands[0], input.text);
+    if (has_problem)
+        return fail(FAULT, "%s would fail with an input on %s", asked->operands[0], input.text);
+    return fail(FAULT, "%s may fail with an input on %s: %zu warning%s", asked->operands[0],
+                input.text, warnings, plural);
 }

@@ -246,6 +246,10 @@ static bool set_raw(setting *given) {
     return given->asked->raw = true;
 }
 
+static bool set_strict(setting *given) {
+    return given->asked->strict = true;
+}
+
 static bool set_json(setting *given) {
     return given->asked->json = true;
 }
@@ -271,6 +275,7 @@ const flag flags[] = {
     {"--assume-gpus", "SIZE,...|none", PLAN | CHECK, set_assumed_gpus,
      "plan for GPUs with this much memory"},
     {"--input", "DEVICE", CHECK, set_input, "where the model's input will be"},
+    {"--strict", NULL, CHECK, set_strict, "exit with 1 for a warning too"},
     {"--mmap", NULL, PLAN | LOAD, set_mmap, "map the file instead of reading it"},
     {"--pinned", NULL, PLAN | LOAD, set_pinned, "use page-locked memory on the CPU"},
     {"--threads", "COUNT", LOAD, set_threads, "default: by the CPUs allowed"},

@@ -14,7 +14,7 @@ typedef struct request {
     maploc_options options;
     maploc_map map;
     maploc_device input;
-    bool json, digest, raw;
+    bool json, digest, raw, strict;
 
     /* What the options are made of. */
     given_flag *given;

@@ -97,6 +97,12 @@ class Placement(ProgramTest):
         self.assertEqual(set(by_name(self.json("load", path, "--digest"), "crc32").values()), {crc32(b"\7" * 2**20)})
         self.assert_fails(1, "max_expanded_bytes", "load", path, "--digest", "--limit=max_expanded_bytes=1KiB")
 
+    def test_a_warning_is_in_the_verdict_and_fails_a_strict_check(self):
+        arguments = ["check", MADE / "traced-cpu.pt", TWO_GPUS, "--map-location=cuda:0", "--input=cuda:0"]
+        self.assertRegex(self.text(*arguments).splitlines()[-1], "^May fail .* 2 warnings")
+        self.assertFalse(self.json(*arguments, "--strict", status=1)["ok"])
+        self.assertIn("No problem", self.text("check", MADE / "traced-cpu.pt", "--input=cpu", "--strict"))
+
     def test_check_then_remap(self):
         arguments = ["check", TRACED, "--map-location=cpu", "--input=cpu"]
         answer = self.json(*arguments, status=1)
