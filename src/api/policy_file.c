@@ -1,6 +1,7 @@
 /* Reading a policy's file, since the planner itself touches none. */
 #include "base/checked.h"
 #include "plan/policy/policy.h"
+#include "source/source.h"
 
 #include <stdlib.h>
 

@@ -63,3 +63,14 @@ bool ml_row_major_strides(size_t ndim, const int64_t *shape, int64_t *stride) {
     }
     return true;
 }
+
+bool ml_tensor_dim(const maploc_tensor *tensor, int given, size_t *dim) {
+    *dim = (size_t)(given < 0 ? given + (int64_t)tensor->ndim : given);
+    return *dim < tensor->ndim;
+}
+
+void ml_rank_share(uint64_t length, int rank, int world, uint64_t *start, uint64_t *count) {
+    uint64_t share = (length + (uint64_t)world - 1) / (uint64_t)world;
+    *start = ml_min(share * (uint64_t)rank, length);
+    *count = ml_min(share, length - *start);
+}

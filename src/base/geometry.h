@@ -14,6 +14,13 @@ uint64_t ml_tensor_span_bytes(const maploc_tensor *tensor);
 /* For a measured tensor with elements: the bytes from the start of its storage to its first. */
 uint64_t ml_tensor_offset_bytes(const maploc_tensor *tensor);
 
+/* Takes a dimension as PyTorch does, a negative one from the end. False if it has no such. */
+bool ml_tensor_dim(const maploc_tensor *tensor, int given, size_t *dim);
+
+/* A rank's part of `length`, as torch.chunk deals it: all get the rounded-up share until nothing is
+ * left. */
+void ml_rank_share(uint64_t length, int rank, int world, uint64_t *start, uint64_t *count);
+
 /* Writes PyTorch's contiguous strides. False on overflow or a negative length. */
 bool ml_row_major_strides(size_t ndim, const int64_t *shape, int64_t *stride);
 

@@ -18,6 +18,7 @@ void ml_catalog_release(ml_catalog *catalog) {
     free(catalog->storages.items);
     free(catalog->entries.items);
     ml_table_free(&catalog->names);
+    ml_name_order_free(&catalog->order);
     ml_arena_free(&catalog->arena);
     free(catalog);
 }

@@ -7,34 +7,7 @@
 #include "base/shared.h"
 #include "base/table.h"
 #include "base/vector.h"
-#include "source/record.h"
-
-typedef struct ml_storage {
-    /* Its size is the storage's. Its source is NULL if it was saved on meta, may be NULL if it is
-     * empty, and is valid only while the index lives. No two storages' records overlap. */
-    ml_record record;
-    const char *saved; /* the device tag; "cpu" where the format has none */
-    maploc_dtype dtype;
-    bool swapped; /* its byte order is not the host's */
-} ml_storage;
-
-/* The modules around a tensor, from the innermost outwards. */
-typedef struct ml_layer {
-    const char *class_name; /* with its package, and without TorchScript's prefix and mangling */
-    const struct ml_layer *outer;
-} ml_layer;
-
-/* A tensor under one name. It is measured, and proved to lie inside storages[tensor.storage]. The
- * scales and zero points in its quantization are the `tensor` of further, unlisted entries. */
-typedef struct ml_entry {
-    maploc_tensor tensor;
-    const ml_layer *layer;  /* NULL where the file records no class */
-    bool conjugate, negate; /* its values are the stored ones after these */
-} ml_entry;
-
-static inline bool ml_is_per_channel(const maploc_tensor *tensor) {
-    return tensor->quantization && tensor->quantization->scales;
-}
+#include "catalog/entry.h"
 
 typedef struct ml_catalog {
     ml_shared shared;
@@ -44,6 +17,7 @@ typedef struct ml_catalog {
     ML_VECTOR(ml_storage) storages; /* in order of first appearance */
     ML_VECTOR(ml_entry) entries;    /* in the order of the file */
     ml_table names;                 /* to the first entry of that name */
+    ml_name_order order;
     const maploc_value *root;
     const maploc_value *metadata; /* may be NULL */
 } ml_catalog;

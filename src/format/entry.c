@@ -56,32 +56,40 @@ static maploc_status describe(ml_catalog *catalog, const ml_saved_tensor *saved,
     return check_bounds(tensor, storage, error);
 }
 
-static maploc_status describe_channels(ml_reading *reading, const ml_entry *owner, int32_t axis,
-                                       const ml_saved_tensor *saved, const maploc_tensor **tensor,
+static maploc_status describe_channels(ml_catalog *catalog, const ml_entry *owner,
+                                       const ml_saved_tensor *saved, ml_dependent *dependent,
                                        maploc_error *error) {
     const maploc_tensor *whole = &owner->tensor;
-    ml_entry *entry = ML_NEW(reading->arena, ml_entry, 1);
-    if (!entry) return ml_fail_memory(error);
+    ml_entry *entry = &dependent->entry;
     entry->tensor.name = whole->name;
     entry->tensor.name_length = whole->name_length;
     entry->layer = owner->layer;
-    *tensor = &entry->tensor;
-    ML_TRY(describe(reading->catalog, saved, entry, error));
-    if ((size_t)axis >= whole->ndim || entry->tensor.numel != (uint64_t)whole->shape[axis])
+    ML_TRY(describe(catalog, saved, entry, error));
+    if (dependent->dim >= whole->ndim ||
+        entry->tensor.numel != (uint64_t)whole->shape[dependent->dim])
         return damaged(whole->name, "lacks one scale and one zero point per channel", error);
     return MAPLOC_OK;
 }
 
 static maploc_status describe_quantization(ml_reading *reading, const ml_saved_quantization *saved,
                                            ml_entry *entry, maploc_error *error) {
+    const ml_saved_tensor *channels[] = {
+        [ML_AS_SCALES] = saved->scales, [ML_AS_ZERO_POINTS] = saved->zero_points};
+    uint32_t count = saved->axis < 0 ? 0 : ML_COUNT_OF(channels);
     maploc_quantization *made = ML_NEW(reading->arena, maploc_quantization, 1);
-    if (!made) return ml_fail_memory(error);
+    ml_dependent *dependents = ML_NEW(reading->arena, ml_dependent, count);
+    if (!made || !dependents) return ml_fail_memory(error);
     *made = (maploc_quantization){saved->axis, saved->scale, saved->zero_point, NULL, NULL};
     entry->tensor.quantization = made;
-    if (saved->axis < 0) return MAPLOC_OK;
-    ML_TRY(describe_channels(reading, entry, saved->axis, saved->scales, &made->scales, error));
-    return describe_channels(reading, entry, saved->axis, saved->zero_points, &made->zero_points,
-                             error);
+    entry->dependents = dependents;
+    entry->dependent_count = count;
+    for (ml_dependence role = 0; role < count; role++) {
+        dependents[role] = (ml_dependent){.role = role, .dim = (size_t)saved->axis};
+        *ml_field_of(made, role) = &dependents[role].entry.tensor;
+        ML_TRY(
+            describe_channels(reading->catalog, entry, channels[role], &dependents[role], error));
+    }
+    return MAPLOC_OK;
 }
 
 maploc_status ml_add_entry(ml_reading *reading, const ml_saved_tensor *saved, const char *name,

@@ -2,6 +2,7 @@
 
 #include "base/geometry.h"
 #include "device/device.h"
+#include "plan/component.h"
 #include "plan/work/pack.h"
 #include "transfer/transfer.h"
 
@@ -66,24 +67,15 @@ static maploc_status allocate_or_fall_back(maploc_checkpoint *model, const maplo
 
 static maploc_status copy_tensors(maploc_checkpoint *model, maploc_error *error) {
     const ml_plan *plan = model->plan;
-    size_t per_channel = 0;
-    for (size_t i = 0; i < plan->tensor_count; i++)
-        per_channel += ml_is_per_channel(&plan->tensors[i]);
-    model->quantizations = calloc(per_channel + 1, sizeof *model->quantizations);
+    model->quantizations =
+        calloc(plan->tensor_count - plan->named_count + 1, sizeof *model->quantizations);
     model->tensors = calloc(plan->tensor_count + 1, sizeof *model->tensors);
     if (!model->quantizations || !model->tensors) return ml_fail_memory(error);
-
-    maploc_quantization *quantization = model->quantizations;
     for (size_t i = 0; i < plan->tensor_count; i++) {
-        maploc_tensor *tensor = &model->tensors[i];
-        *tensor = plan->tensors[i];
-        tensor->internal = NULL;
-        if (!ml_is_per_channel(tensor)) continue;
-        *quantization = *tensor->quantization;
-        quantization->scales = model->tensors + (quantization->scales - plan->tensors);
-        quantization->zero_points = model->tensors + (quantization->zero_points - plan->tensors);
-        tensor->quantization = quantization++;
+        model->tensors[i] = plan->tensors[i];
+        model->tensors[i].internal = NULL;
     }
+    ml_link_dependents(plan, model->tensors, model->quantizations);
     model->storage_count = plan->work.buffer_count;
     return MAPLOC_OK;
 }

@@ -1,16 +1,15 @@
 #include "model/input.h"
 
 #include "device/device.h"
-#include "plan/policy/pattern.h"
+#include "plan/component.h"
 
 #include <stdlib.h>
 
-static maploc_status find_witness(const maploc_checkpoint *model, const bool *chosen,
+static maploc_status find_witness(const maploc_checkpoint *model, const ml_positions *chosen,
                                   const maploc_tensor **witness, maploc_error *error) {
     const maploc_tensor *first = NULL;
-    for (size_t i = 0; i < model->plan->named_count; i++) {
-        const maploc_tensor *tensor = &model->tensors[i];
-        if (!chosen[i]) continue;
+    for (size_t i = 0; i < chosen->count && chosen->items[i] < model->plan->named_count; i++) {
+        const maploc_tensor *tensor = &model->tensors[chosen->items[i]];
         if (!first) first = tensor;
         if (maploc_device_equal(tensor->device, first->device)) continue;
         return ml_fail(error, MAPLOC_ERROR_SPREAD,
@@ -28,11 +27,10 @@ static maploc_status find_witness(const maploc_checkpoint *model, const bool *ch
 
 maploc_status ml_component_witness(const maploc_checkpoint *model, const char *component,
                                    const maploc_tensor **witness, maploc_error *error) {
-    bool *chosen = calloc(model->plan->tensor_count + 1, sizeof *chosen);
-    if (!chosen) return ml_fail_memory(error);
-    maploc_status status = ml_plan_component(model->plan, component, chosen, error);
-    if (status == MAPLOC_OK) status = find_witness(model, chosen, witness, error);
-    free(chosen);
+    ml_positions chosen = {0};
+    maploc_status status = ml_plan_component(model->plan, component, &chosen, error);
+    if (status == MAPLOC_OK) status = find_witness(model, &chosen, witness, error);
+    free(chosen.items);
     return status;
 }
 

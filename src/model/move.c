@@ -5,7 +5,7 @@
 #include "base/geometry.h"
 #include "base/pages.h"
 #include "device/device.h"
-#include "plan/policy/pattern.h"
+#include "plan/component.h"
 
 #include <stdlib.h>
 
@@ -23,6 +23,7 @@ typedef struct move {
     maploc_checkpoint *model;
     maploc_device device;
     ml_arena arena;
+    ml_positions chosen;
     extent *extents; /* room for every tensor */
     size_t count;
     ml_work work;
@@ -54,16 +55,15 @@ static int compare_storage_starts(const void *left, const void *right) {
 }
 
 static maploc_status choose(move *m, const char *component, maploc_error *error) {
-    size_t total = m->model->plan->tensor_count;
-    bool *chosen = ML_NEW(&m->arena, bool, total);
-    m->extents = ML_NEW(&m->arena, extent, total);
+    ML_TRY(ml_plan_component(m->model->plan, component, &m->chosen, error));
+    size_t total = m->chosen.count;
+    m->extents = ML_NEW(&m->arena, extent, m->model->plan->tensor_count);
     m->work.buffers = ML_NEW(&m->arena, ml_buffer, total);
     m->runs = ML_NEW(&m->arena, ml_piece, total);
-    if (!chosen || !m->extents || !m->work.buffers || !m->runs) return ml_fail_memory(error);
-    ML_TRY(ml_plan_component(m->model->plan, component, chosen, error));
+    if (!m->extents || !m->work.buffers || !m->runs) return ml_fail_memory(error);
     for (size_t i = 0; i < total; i++) {
-        maploc_tensor *tensor = &m->model->tensors[i];
-        if (!chosen[i] || maploc_device_equal(tensor->device, m->device)) continue;
+        maploc_tensor *tensor = &m->model->tensors[m->chosen.items[i]];
+        if (maploc_device_equal(tensor->device, m->device)) continue;
         ML_TRY(ml_tensor_require_data(tensor, error));
         m->extents[m->count++] = extent_of(tensor);
     }
@@ -193,6 +193,7 @@ maploc_status ml_checkpoint_move(maploc_checkpoint *model, const char *component
                                  maploc_error *error) {
     move m = {.model = model, .device = device};
     maploc_status status = run(&m, component, options, error);
+    free(m.chosen.items);
     ml_arena_free(&m.arena);
     return status;
 }

@@ -14,6 +14,28 @@ void ml_box_of_piece(ml_box *box, const ml_piece *piece) {
     if (box->rank == 0) box->axes[box->rank++] = single;
 }
 
+void ml_box_of_view(ml_box *box, const maploc_tensor *view) {
+    box->rank = 0;
+    if (view->contiguous) {
+        box->axes[box->rank++] = (ml_axis){view->nbytes / maploc_dtype_size(view->dtype), 1, 1};
+        return;
+    }
+    uint64_t inner = view->numel;
+    for (size_t i = 0; i < view->ndim; i++) {
+        uint64_t length = (uint64_t)view->shape[i];
+        inner /= length;
+        if (length > 1)
+            box->axes[box->rank++] = (ml_axis){length, (uint64_t)view->stride[i], inner};
+    }
+}
+
+uint64_t ml_piece_span(const ml_piece *piece) {
+    uint64_t span = piece->rank ? 1 : piece->count;
+    for (size_t i = 0; i < piece->rank; i++)
+        span += (piece->axes[i].length - 1) * piece->axes[i].from;
+    return span;
+}
+
 static uint64_t stride_in(const ml_axis *axis, ml_box_order order) {
     return order == ML_ORIGIN_ORDER ? axis->from : axis->to;
 }

@@ -22,6 +22,23 @@ typedef enum ml_box_order {
 
 void ml_box_of_piece(ml_box *box, const ml_piece *piece);
 
+/* From a measured tensor's strides to row-major order. It has elements. Those of a packed dtype
+ * count as their bytes. */
+void ml_box_of_view(ml_box *box, const maploc_tensor *view);
+
+/* For an arranged box. */
+static inline bool ml_box_is_run(const ml_box *box) {
+    return box->rank == 1 && box->axes[0].from == 1 && box->axes[0].to == 1;
+}
+
+/* The axis that visits every `step`th position of this one. */
+static inline ml_axis ml_axis_every(const ml_axis *axis, uint64_t step) {
+    return (ml_axis){axis->length / step, axis->from * step, axis->to * step};
+}
+
+/* The elements of its origin from a piece's first to its last. */
+uint64_t ml_piece_span(const ml_piece *piece);
+
 /* Orders the axes by falling stride on one side, and joins those that continue each other. */
 void ml_box_arrange(ml_box *box, ml_box_order order);
 

@@ -1,89 +1,109 @@
-/* A plan in the making, and the stages that work on it. plan.c runs them. */
+/* A plan in the making, and the stages that work on it. plan.c runs them, and each folder holds one
+ * kind: select/ decides which tensors there are and their shapes, place/ their devices, and work/
+ * turns them into buffers. */
 #ifndef ML_PLAN_DRAFT_H
 #define ML_PLAN_DRAFT_H
 
+#include "plan/plan.h"
 #include "plan/policy/map.h"
 #include "plan/policy/policy.h"
+#include "plan/select/listing.h"
 
 /* The rule of a tensor that nothing sends elsewhere. */
 #define ML_AS_SAVED "as saved"
 
-/* The elements of a tensor that gets a row-major buffer of its own. */
-typedef struct ml_cut {
-    ml_piece *pieces;
-    size_t piece_count;
-    bool is_run;   /* one piece, whose elements are neighbours in the file and in the buffer */
-    void *address; /* of its binding */
-} ml_cut;
-
 /* What the stages know of a tensor besides its maploc_tensor. */
 typedef struct ml_item {
     const ml_entry *entry;
-    const ml_cut *cut; /* NULL: it stays a view, with its saved strides */
-    size_t next;       /* the next item on its storage, or ML_NOT_FOUND */
-    size_t owner;      /* whose scales or zero points it holds; else its own position */
-    bool dropped, placed, bound;
+    ml_pieces pieces;       /* if it is cut */
+    void *address;          /* of its binding */
+    size_t next;            /* the next item on its storage, or ML_NOT_FOUND */
+    size_t owner;           /* of a dependent; else its own position */
+    size_t first_dependent; /* of a named tensor */
+    bool cut;               /* it gets a row-major buffer; else it stays a view, with its strides */
+    bool dropped;           /* skipped by the callback */
+    bool placed, bound;
 } ml_item;
 
-/* The memory of the CPU or of a GPU. */
-typedef struct ml_room {
+/* What a plan may use of the CPU or of a GPU. */
+typedef struct ml_budget {
     maploc_device device;
-    uint64_t budget;
-    const char *budget_name; /* what set it, for messages */
-    bool asked;              /* the budget takes its free memory into account */
-    unsigned refusals;       /* by its allocator */
-    uint64_t used;           /* as last measured */
-} ml_room;
+    uint64_t limit;
+    const char *limit_name; /* what set it, for messages */
+    bool asked;             /* the limit takes the device's free memory into account */
+    unsigned refusals;      /* by its allocator */
+    uint64_t used;          /* as last measured */
+} ml_budget;
 
 typedef struct ml_draft {
     ml_plan *plan;    /* whose arena takes all that lasts */
     ml_arena scratch; /* freed when the plan is made */
     maploc_error *error;
-    const ml_catalog *catalog;
     maploc_options options;
     const maploc_policy *policy; /* an empty one for none. NULL in a retry, like `facts` */
     const ml_facts *facts;
     ml_granularities granularities;
 
-    /* The catalog's entries, then two for each that has scales and zero points per channel. A
-     * tensor's device is unset while a memory policy has yet to choose it. */
+    ml_listing listing;
+    bool partial;            /* rules choose among the listing's tensors */
+    bool owns_listing_names; /* until the plan takes that table over */
+
+    /* The tensors that are taken, then their dependents in the same order. A tensor's device is
+     * unset while a memory policy has yet to choose it. */
     maploc_tensor *tensors;
     ml_item *items;
     size_t named_count, count;
-    size_t *first_on;                /* for each storage its first item, or ML_NOT_FOUND */
+    size_t *first_items; /* for each storage that has any, in the order of the file */
+    size_t storage_count;
     const maploc_binding **bindings; /* for each named tensor; NULL without any */
-    bool partial;                    /* by an `only` rule */
 
-    ml_room cpu;
-    ml_room *gpus; /* NULL until they are counted */
+    ml_budget cpu;
+    ml_budget *gpus; /* NULL until they are counted */
     size_t gpu_count;
     int current_gpu;
     const char *no_gpu_reason;
     maploc_device fallback; /* unset for none */
 } ml_draft;
 
+static inline const ml_storage *ml_storage_of(const ml_draft *draft, const ml_item *item) {
+    return &draft->plan->catalog->storages.items[item->entry->tensor.storage];
+}
+
+/* For all that a listing holds. A plan of a part keeps only copies of what it takes, unless it has
+ * a fallback: a retry looks at all names again. */
+static inline ml_arena *ml_listing_arena(ml_draft *draft) {
+    bool lasts = !draft->partial || draft->fallback.type != MAPLOC_DEVICE_UNSET;
+    return lasts ? &draft->plan->arena : &draft->scratch;
+}
+
+/* ---- select/ ---- */
+
 /* rules.c. Gives for each named tensor the first rule of the chain that wins it, or NULL. The array
  * is NULL too where the policy has no rule of that kind. */
 maploc_status ml_match_rules(ml_draft *draft, ml_rule_kind kind, const ml_rule ***winners);
+
+/* Fills an empty vector with the rising positions in the listing that any such rule takes. */
+maploc_status ml_find_matches(ml_draft *draft, ml_rule_kind kind, ml_positions *found);
 const ml_rule *ml_last_of_chain(const ml_draft *draft, ml_rule_kind kind, const ml_rule *first);
 maploc_status ml_fail_unmatched(ml_draft *draft, ml_rule_kind kind, const ml_rule *rule);
 
-/* names.c */
+/* rename.c, take.c */
 maploc_status ml_rename(ml_draft *draft);
-maploc_status ml_keep_only(ml_draft *draft);
+maploc_status ml_take(ml_draft *draft);
 
 /* cast.c */
 maploc_status ml_cast(ml_draft *draft);
 bool ml_can_cast(maploc_dtype from);
 maploc_status ml_remeasure(ml_draft *draft, maploc_tensor *tensor);
 
-/* bind.c. The check needs the buffers. */
+/* bind.c. Only once there are buffers is it known which bindings are tied. */
 maploc_status ml_bind(ml_draft *draft);
-maploc_status ml_check_bindings(ml_draft *draft);
+maploc_status ml_validate_bindings(ml_draft *draft);
 
 /* cut.c */
 maploc_status ml_cut_tensors(ml_draft *draft);
-maploc_status ml_check_expansion(ml_draft *draft);
+
+/* ---- place/ ---- */
 
 /* locate.c: map_location, then place. */
 maploc_status ml_locate(ml_draft *draft, const ml_map *map);
@@ -94,21 +114,17 @@ maploc_status ml_spread(ml_draft *draft, ml_map_form form);
 /* fallback.c: for devices that are full. */
 maploc_status ml_fall_back(ml_draft *draft);
 
-/* buffers.c. Appends the buffers of one storage to the work, and points its tensors at them. */
-maploc_status ml_add_buffers(ml_draft *draft, size_t storage);
-bool ml_saved_on_meta(const ml_storage *storage);
-
-/* rooms.c. ml_measure makes the buffers and slabs anew, and sets what each room has used. */
-void ml_rooms_begin(ml_draft *draft);
+/* budgets.c. ml_measure makes the buffers and slabs anew, and sets what each device has used. */
+void ml_budgets_begin(ml_draft *draft);
 maploc_status ml_count_gpus(ml_draft *draft);
-maploc_status ml_ask_free_memory(ml_draft *draft, ml_room *room);
+maploc_status ml_ask_free_memory(ml_draft *draft, ml_budget *budget);
 maploc_status ml_measure(ml_draft *draft);
-maploc_status ml_check_budgets(ml_draft *draft);
+maploc_status ml_enforce_budgets(ml_draft *draft);
 
 /* NULL for meta, and for a device that is unset or absent. */
-ml_room *ml_room_of(ml_draft *draft, maploc_device device);
+ml_budget *ml_budget_of(ml_draft *draft, maploc_device device);
 
-/* Gives "cuda" its index. Counts the GPUs if the device is one. */
+/* Gives the current GPU its index. Counts the GPUs if the device is one. */
 maploc_status ml_resolve(ml_draft *draft, maploc_device *device, bool *present);
 
 /* absent.c. `device` is unset for a saved tag that is no device of ours. `map` is NULL unless it
@@ -116,5 +132,25 @@ maploc_status ml_resolve(ml_draft *draft, maploc_device *device, bool *present);
 maploc_status ml_fail_absent(ml_draft *draft, const maploc_tensor *tensor, maploc_device device,
                              const ml_map *map);
 maploc_status ml_fail_absent_fallback(ml_draft *draft, const char *reason);
+
+/* ---- work/ ---- */
+
+/* buffers.c. Appends the buffers of the storage with this first item to the work, and points its
+ * tensors at them. */
+maploc_status ml_add_buffers(ml_draft *draft, size_t first_item);
+
+/* expansion.c */
+maploc_status ml_limit_expansion(ml_draft *draft);
+
+/* ---- publish.c ---- */
+
+/* The last stage: a draft's tensors and devices become the plan's. */
+maploc_status ml_publish(ml_draft *draft);
+
+/* Gives the plan a table of its own for these names. Both give false when out of memory. */
+bool ml_plan_index_names(ml_plan *plan, const maploc_tensor *tensors, size_t count);
+
+/* Copies what a retry changes into the arena. */
+bool ml_draft_copy(const ml_draft *draft, ml_draft *copy, ml_arena *arena);
 
 #endif

@@ -1,5 +1,5 @@
 /* The planner: a catalog, a map_location, a policy and facts about devices give a plan. It reads
- * no file and makes no CUDA call. */
+ * no file and asks no device itself. */
 #ifndef ML_PLAN_PLAN_H
 #define ML_PLAN_PLAN_H
 
@@ -24,17 +24,25 @@ typedef struct ml_device_use {
     uint64_t nbytes; /* the sum of its slabs */
 } ml_device_use;
 
+/* Whose a dependent tensor is. */
+typedef struct ml_link {
+    size_t owner;
+    ml_dependence role;
+} ml_link;
+
 /* Immutable once made. A checkpoint keeps a reference, for the names, shapes and values. */
 typedef struct ml_plan {
     ml_shared shared;
     ml_arena arena;
     ml_catalog *catalog; /* a reference */
 
-    /* The named tensors, then the scales and zero points that their quantizations point to.
+    /* The named tensors, then their dependents, in the same order.
      * `storage` is a position in work.buffers, and `offset` counts from that buffer's start. */
     maploc_tensor *tensors;
     size_t named_count, tensor_count;
+    const ml_link *links;  /* one for each dependent */
     const ml_table *names; /* to the first tensor of that name */
+    ml_name_order order;
 
     ml_work work;
     ml_device_use *devices; /* those with a tensor: GPUs in order, the CPU, meta */

@@ -1,12 +1,11 @@
 /* Patterns, and the rules that go by name alone: place, rename and only. */
 #include "scene.h"
 
-#include "plan/policy/pattern.h"
+#include "plan/component.h"
 
 static bool takes(const char *text, const char *name) {
     ml_pattern pattern = ml_pattern_read(text);
-    maploc_tensor named = {.name = name, .name_length = strlen(name)};
-    return ml_pattern_takes(&pattern, &named, &(ml_layer){name, NULL});
+    return ml_pattern_takes(&pattern, &(ml_name){name, strlen(name), &(ml_layer){name, NULL}});
 }
 
 static void patterns_are_dotted_prefixes_with_stars(void **state) {
@@ -161,10 +160,12 @@ static void components_take_scales_with_their_owner(void **state) {
     scene *s = *state;
     use_fixture(s, "made/quantized.pt");
     plan(s, "cpu");
-    bool chosen[4];
-    assert_ok(ml_plan_component(s->plan->plan, "per_channel", chosen, &s->error), s->error);
-    assert_memory_equal(chosen, ((bool[]){false, true, true, true}), sizeof chosen);
-    ml_plan_component(s->plan->plan, "per_chanel", chosen, &s->error);
+    ml_positions chosen = {0};
+    assert_ok(ml_plan_component(s->plan->plan, "per_channel", &chosen, &s->error), s->error);
+    assert_int_equal(chosen.count, 3);
+    assert_memory_equal(chosen.items, ((size_t[]){1, 2, 3}), 3 * sizeof(size_t));
+    chosen.count = 0;
+    ml_plan_component(s->plan->plan, "per_chanel", &chosen, &s->error);
     assert_error(s->error, MAPLOC_ERROR_NOT_FOUND, "component", "\"per_channel\"");
     maploc_policy_only(s->policy, "per_tensor", 0);
     plan(s, "cpu");
@@ -173,8 +174,10 @@ static void components_take_scales_with_their_owner(void **state) {
     use_fixture(s, "made/whole-module.pt");
     maploc_policy_only(new_policy(s), "*.bias", 0);
     plan(s, "cpu");
-    assert_ok(ml_plan_component(s->plan->plan, "class:Linear", chosen, &s->error), s->error);
-    assert_memory_equal(chosen, ((bool[]){false, false, true}), 3);
+    assert_ok(ml_plan_component(s->plan->plan, "class:Linear", &chosen, &s->error), s->error);
+    assert_int_equal(chosen.count, 1);
+    assert_int_equal(chosen.items[0], 2);
+    free(chosen.items);
 }
 
 static void compare_reports_every_difference(void **state) {

@@ -63,7 +63,7 @@ size_t add_storage(scene *s, const char *saved, uint64_t count) {
     ml_record record = {s->index->sources.items[0], catalog->file_bytes, count * 4, count * 4,
                         .crc = 0};
     catalog->file_bytes += record.size;
-    assert_true(ML_PUSH(&catalog->storages, (ml_storage){record, saved, MAPLOC_FLOAT32, false}));
+    assert_true(ML_PUSH(&catalog->storages, (ml_storage){record, saved, .dtype = MAPLOC_FLOAT32}));
     return catalog->storages.count - 1;
 }
 

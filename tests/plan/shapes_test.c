@@ -191,7 +191,8 @@ static void scales_follow_their_tensor(void **state) {
     assert_devices(s, "01");
     assert_int_equal(tensor(s, "per_channel")->quantization->scales->device.index, 1);
 
-    ((maploc_quantization *)maploc_index_find(s->index, "per_channel")->quantization)->axis = 1;
+    const ml_entry *entry = (const ml_entry *)maploc_index_find(s->index, "per_channel");
+    ((ml_dependent *)entry->dependents)->dim = 1;
     maploc_policy_range(s->policy, "per_channel", 1, 0, 4, 0);
     assert_refused(s, NULL, MAPLOC_ERROR_CORRUPT, "per channel");
 }

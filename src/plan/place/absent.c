@@ -1,16 +1,18 @@
 /* The errors for a device that is not there. */
 #include "plan/draft.h"
 
+#include "base/device_name.h"
+
 #include <string.h>
 #include <strings.h>
 
 static void append_present(const ml_draft *draft) {
     maploc_error *error = draft->error;
     ml_error_append(error, ". Devices present: cpu");
-    if (draft->gpu_count > 0) ml_error_append(error, ", cuda:0");
+    if (draft->gpu_count > 0) ml_error_append(error, ", %s", maploc_device_name(ml_gpu(0)).text);
     if (draft->gpu_count > 1)
-        ml_error_append(error, "%scuda:%zu", draft->gpu_count > 2 ? " to " : ", ",
-                        draft->gpu_count - 1);
+        ml_error_append(error, "%s%s", draft->gpu_count > 2 ? " to " : ", ",
+                        maploc_device_name(ml_gpu((int)draft->gpu_count - 1)).text);
     if (draft->gpu_count == 0 && *draft->no_gpu_reason)
         ml_error_append(error, " (%.500s)", draft->no_gpu_reason);
 }
@@ -37,8 +39,9 @@ static void append_cure(const ml_draft *draft, const char *tag, const ml_map *ma
                         "and \"%.*s:*\" takes every index",
                         key, tag, (int)strcspn(key, ":"), tag);
     ml_error_append(error, ". Load with map_location \"cpu\"");
+    maploc_device_text gpu = maploc_device_name(ml_gpu(0));
     if (draft->gpu_count > 0)
-        ml_error_append(error, " or \"cuda:0\", or map the tag: \"%.60s=cuda:0\"", tag);
+        ml_error_append(error, " or \"%s\", or map the tag: \"%.60s=%s\"", gpu.text, tag, gpu.text);
 }
 
 maploc_status ml_fail_absent(ml_draft *draft, const maploc_tensor *tensor, maploc_device device,

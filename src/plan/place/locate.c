@@ -57,15 +57,15 @@ static maploc_status choose_by_tag(locator *locate, const char *tag, choice *cho
     return MAPLOC_OK;
 }
 
-static maploc_status describe(locator *locate, size_t id) {
+static maploc_status describe(locator *locate, size_t first) {
     ml_draft *draft = locate->draft;
-    const ml_storage *storage = &draft->catalog->storages.items[id];
+    const ml_storage *storage = ml_storage_of(draft, &draft->items[first]);
     locate->tensors.count = 0;
-    for (size_t i = draft->first_on[id]; i != ML_NOT_FOUND; i = draft->items[i].next)
+    for (size_t i = first; i != ML_NOT_FOUND; i = draft->items[i].next)
         if (!draft->items[i].dropped && !ML_PUSH(&locate->tensors, &draft->tensors[i]))
             return ml_fail_memory(draft->error);
     size_t element_size = ml_max(maploc_dtype_size(storage->dtype), 1);
-    locate->asked = (maploc_storage){.id = id,
+    locate->asked = (maploc_storage){.id = draft->items[first].entry->tensor.storage,
                                      .saved = storage->saved,
                                      .nbytes = storage->record.size,
                                      .element_size = element_size,
@@ -76,9 +76,9 @@ static maploc_status describe(locator *locate, size_t id) {
     return MAPLOC_OK;
 }
 
-static maploc_status choose_by_callback(locator *locate, size_t id, choice *chosen) {
+static maploc_status choose_by_callback(locator *locate, size_t first, choice *chosen) {
     maploc_error *error = locate->draft->error;
-    ML_TRY(describe(locate, id));
+    ML_TRY(describe(locate, first));
     if (locate->tensors.count == 0) return MAPLOC_OK;
     const char *name = locate->tensors.items[0]->name;
     maploc_placement answer = {.skip = false};
@@ -98,13 +98,13 @@ static maploc_status choose_by_callback(locator *locate, size_t id, choice *chos
     return status;
 }
 
-static maploc_status choose(locator *locate, size_t id, choice *chosen) {
-    const ml_storage *storage = &locate->draft->catalog->storages.items[id];
+static maploc_status choose(locator *locate, size_t first, choice *chosen) {
+    const ml_storage *storage = ml_storage_of(locate->draft, &locate->draft->items[first]);
     *chosen = (choice){.open = true};
     switch (locate->map->form) {
     case ML_MAP_SAVED:
     case ML_MAP_DICT: return choose_by_tag(locate, storage->saved, chosen);
-    case ML_MAP_CALLBACK: return choose_by_callback(locate, id, chosen);
+    case ML_MAP_CALLBACK: return choose_by_callback(locate, first, chosen);
     case ML_MAP_DEVICE:
         *chosen = (choice){.device = locate->map->device, .rule = "map_location"};
         return MAPLOC_OK;
@@ -179,30 +179,30 @@ static bool overlap(const maploc_tensor *a, const maploc_tensor *b) {
 }
 
 /* A memory policy keeps tied weights together, also where a rule has placed one of them. */
-static void follow_placed_tie(ml_draft *draft, size_t id) {
+static void follow_placed_tie(ml_draft *draft, size_t first) {
     const ml_item *items = draft->items;
-    size_t placed = draft->first_on[id];
+    size_t placed = first;
     while (placed != ML_NOT_FOUND &&
-           !(items[placed].placed && ml_room_of(draft, draft->tensors[placed].device)))
+           !(items[placed].placed && ml_budget_of(draft, draft->tensors[placed].device)))
         placed = items[placed].next;
     if (placed == ML_NOT_FOUND) return;
-    for (size_t i = draft->first_on[id]; i != ML_NOT_FOUND; i = items[i].next)
+    for (size_t i = first; i != ML_NOT_FOUND; i = items[i].next)
         if (draft->tensors[i].device.type == MAPLOC_DEVICE_UNSET &&
             overlap(&items[i].entry->tensor, &items[placed].entry->tensor))
             follow(draft, i, placed);
 }
 
-static maploc_status count_planned_bytes(ml_draft *draft, size_t id) {
+static maploc_status count_planned_bytes(ml_draft *draft, size_t first) {
     ml_work *work = &draft->plan->work;
     work->buffer_count = 0;
-    ML_TRY(ml_add_buffers(draft, id));
+    ML_TRY(ml_add_buffers(draft, first));
     for (size_t i = 0; i < work->buffer_count; i++) {
         const ml_buffer *buffer = &work->buffers[i];
-        ml_room *room = ml_room_of(draft, buffer->device);
-        if (room && buffer->destination == ML_TO_SLAB)
-            room->used = ml_add_saturating(
-                room->used, ml_footprint(buffer->nbytes,
-                                         ml_granularity_of(&draft->granularities, room->device)));
+        ml_budget *budget = ml_budget_of(draft, buffer->device);
+        if (budget && buffer->destination == ML_TO_SLAB)
+            budget->used = ml_add_saturating(
+                budget->used, ml_footprint(buffer->nbytes, ml_granularity_of(&draft->granularities,
+                                                                             budget->device)));
     }
     return MAPLOC_OK;
 }
@@ -212,16 +212,16 @@ uint64_t maploc_planned_bytes(const maploc_storage *storage, maploc_device devic
     ml_draft *draft = ((const locator *)storage)->draft;
     bool present; /* before the GPUs are counted nothing is on one, and after it this cannot fail */
     if (draft->gpus) ml_resolve(draft, &device, &present);
-    const ml_room *room = ml_room_of(draft, device);
-    return room ? room->used : 0;
+    const ml_budget *budget = ml_budget_of(draft, device);
+    return budget ? budget->used : 0;
 }
 
-static maploc_status locate_storage(locator *locate, size_t id) {
+static maploc_status locate_storage(locator *locate, size_t first) {
     ml_draft *draft = locate->draft;
-    bool on_meta = ml_saved_on_meta(&draft->catalog->storages.items[id]);
+    bool on_meta = ml_saved_on_meta(ml_storage_of(draft, &draft->items[first]));
     choice chosen = {.open = false};
-    if (!on_meta) ML_TRY(choose(locate, id, &chosen));
-    for (size_t i = draft->first_on[id]; i != ML_NOT_FOUND; i = draft->items[i].next) {
+    if (!on_meta) ML_TRY(choose(locate, first, &chosen));
+    for (size_t i = first; i != ML_NOT_FOUND; i = draft->items[i].next) {
         if (on_meta) {
             draft->tensors[i].device = maploc_meta();
             draft->tensors[i].rule = "saved on meta";
@@ -231,8 +231,8 @@ static maploc_status locate_storage(locator *locate, size_t id) {
             ML_TRY(locate_tensor(locate, i, chosen));
         }
     }
-    if (chosen.open && locate->places) follow_placed_tie(draft, id);
-    return locate->map->form == ML_MAP_CALLBACK ? count_planned_bytes(draft, id) : MAPLOC_OK;
+    if (chosen.open && locate->places) follow_placed_tie(draft, first);
+    return locate->map->form == ML_MAP_CALLBACK ? count_planned_bytes(draft, first) : MAPLOC_OK;
 }
 
 static maploc_status locate_all(locator *locate) {
@@ -242,8 +242,8 @@ static maploc_status locate_all(locator *locate) {
         ML_NEW(&draft->scratch, const char *, draft->policy->rules[ML_RULE_PLACE].list.count);
     locate->pair_texts = ML_NEW(&draft->scratch, const char *, locate->map->pair_count);
     if (!locate->place_texts || !locate->pair_texts) return ml_fail_memory(draft->error);
-    for (size_t id = 0; id < draft->catalog->storages.count; id++)
-        ML_TRY(locate_storage(locate, id));
+    for (size_t i = 0; i < draft->storage_count; i++)
+        ML_TRY(locate_storage(locate, draft->first_items[i]));
     for (size_t i = draft->named_count; i < draft->count; i++) {
         draft->items[i].dropped = draft->items[draft->items[i].owner].dropped;
         follow(draft, i, draft->items[i].owner);

@@ -25,9 +25,8 @@ static maploc_status weigh(ml_draft *draft, spreader *spread) {
     for (size_t i = 0; i < draft->plan->work.buffer_count; i++) {
         const ml_buffer *buffer = &draft->plan->work.buffers[i];
         if (buffer->device.type == MAPLOC_DEVICE_CPU || buffer->destination != ML_TO_SLAB) continue;
-        uint64_t *sum = buffer->device.type == MAPLOC_DEVICE_CUDA
-                            ? &spread->fixed[buffer->device.index]
-                            : &spread->open_bytes;
+        uint64_t *sum =
+            ml_is_gpu(buffer->device) ? &spread->fixed[buffer->device.index] : &spread->open_bytes;
         *sum = ml_add_saturating(*sum, ml_footprint(buffer->nbytes, &draft->granularities.gpu));
     }
     for (size_t i = 0; i < draft->gpu_count; i++)
@@ -35,14 +34,14 @@ static maploc_status weigh(ml_draft *draft, spreader *spread) {
     return MAPLOC_OK;
 }
 
-static uint64_t room_of(const ml_filling *gpu) {
+static uint64_t space_on(const ml_filling *gpu) {
     return gpu->allowed - ml_min(gpu->fixed, gpu->allowed);
 }
 
 static bool may_hold_all(const spreader *spread) {
     uint64_t sum = 0;
     for (size_t i = 0; i < spread->gpu_count; i++)
-        sum = ml_add_saturating(sum, room_of(&spread->gpus[i]));
+        sum = ml_add_saturating(sum, space_on(&spread->gpus[i]));
     return sum >= spread->open_bytes;
 }
 
@@ -51,40 +50,40 @@ static bool may_hold_all(const spreader *spread) {
 static maploc_status consider_more_gpus(ml_draft *draft, spreader *spread) {
     while (spread->next_gpu < draft->gpu_count) {
         size_t index = spread->next_gpu++;
-        ml_room *room = &draft->gpus[index];
-        ML_TRY(ml_ask_free_memory(draft, room));
-        if (room->budget == 0) continue;
+        ml_budget *budget = &draft->gpus[index];
+        ML_TRY(ml_ask_free_memory(draft, budget));
+        if (budget->limit == 0) continue;
         spread->gpus[spread->gpu_count++] =
-            (ml_filling){.room = room, .fixed = spread->fixed[index], .allowed = room->budget};
+            (ml_filling){.budget = budget, .fixed = spread->fixed[index], .allowed = budget->limit};
         if (spread->form == ML_MAP_AUTO && may_hold_all(spread)) break;
     }
     return MAPLOC_OK;
 }
 
-static uint64_t most_room(const spreader *spread) {
+static uint64_t most_space(const spreader *spread) {
     uint64_t most = 0;
-    for (size_t i = 0; i < spread->gpu_count; i++) most = ml_max(most, room_of(&spread->gpus[i]));
+    for (size_t i = 0; i < spread->gpu_count; i++) most = ml_max(most, space_on(&spread->gpus[i]));
     return most;
 }
 
 static void give(const spreader *spread, ml_unit *unit, const ml_filling *gpu) {
-    unit->device = gpu->room->device;
+    unit->device = gpu->budget->device;
     unit->rule = spread->rule;
 }
 
 /* Fills a GPU up to `level` with the units from `first` on, and gives the first that is left. A
- * unit past `most` fits on no GPU, and is passed over. */
+ * unit past `most` fits on no GPU, and is passed over. Without `assign` this only tries. */
 static size_t fill(spreader *spread, ml_filling *gpu, size_t first, uint64_t level, uint64_t most,
-                   bool in_earnest) {
+                   bool assign) {
     ml_filling trial = *gpu;
     trial.allowed = ml_min(level, gpu->allowed);
     for (; first < spread->units.count; first++) {
         ml_unit *unit = &spread->units.list[first];
         if (unit->nbytes > most) continue;
         if (!ml_filling_take(&trial, unit->nbytes)) break;
-        if (in_earnest) give(spread, unit, gpu);
+        if (assign) give(spread, unit, gpu);
     }
-    if (in_earnest) gpu->load = trial.load;
+    if (assign) gpu->load = trial.load;
     return first;
 }
 
@@ -107,7 +106,7 @@ static uint64_t even_level(spreader *spread, size_t gpu, size_t first, uint64_t 
 
 /* Units keep their order, so that an input passes each device once. */
 static void deal_in_order(spreader *spread, bool balanced) {
-    uint64_t most = most_room(spread);
+    uint64_t most = most_space(spread);
     for (size_t gpu = 0, first = 0; gpu < spread->gpu_count && first < spread->units.count; gpu++) {
         uint64_t level = balanced ? even_level(spread, gpu, first, most) : UINT64_MAX;
         first = fill(spread, &spread->gpus[gpu], first, level, most, true);
@@ -152,14 +151,23 @@ static void send_all(ml_units *units, maploc_device device, const char *rule) {
     }
 }
 
+/* Groups matter only where the tensors may be parted, and finding them takes a look at all names.
+ * No rounding of slabs doubles what they hold. */
+static bool needs_groups(const ml_draft *draft, const spreader *spread) {
+    if (spread->form == ML_MAP_ROUND_ROBIN || spread->gpu_count == 0) return false;
+    uint64_t most = ml_add_saturating(spread->gpus->fixed, spread->open_bytes);
+    most = ml_add_saturating(most, draft->granularities.gpu.page_bytes);
+    return spread->form == ML_MAP_BALANCED || most > spread->gpus->budget->limit / 2;
+}
+
 static maploc_status deal(ml_draft *draft, spreader *spread) {
-    bool by_block = spread->form != ML_MAP_ROUND_ROBIN && spread->gpu_count > 0;
+    bool by_group = needs_groups(draft, spread);
     ML_TRY(name_rules(draft, spread));
     for (size_t i = 0; i < spread->gpu_count; i++) {
-        spread->gpus[i].allowed = spread->gpus[i].room->budget;
+        spread->gpus[i].allowed = spread->gpus[i].budget->limit;
         spread->gpus[i].tightenings = 0;
     }
-    ML_TRY(ml_units_make(draft, unset, by_block, most_room(spread), &spread->units));
+    ML_TRY(ml_units_make(draft, unset, by_group, most_space(spread), &spread->units));
     for (bool again = true; again;) {
         for (size_t i = 0; i < spread->gpu_count; i++) spread->gpus[i].load = spread->gpus[i].fixed;
         send_all(&spread->units, maploc_cpu(), spread->spill_rule);

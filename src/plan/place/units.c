@@ -22,9 +22,9 @@ static void join(size_t *parents, size_t a, size_t b) {
 }
 
 static void join_storages(const ml_draft *draft, const bool *moves, size_t *parents) {
-    for (size_t id = 0; id < draft->catalog->storages.count; id++) {
+    for (size_t storage = 0; storage < draft->storage_count; storage++) {
         size_t leader = ML_NOT_FOUND;
-        for (size_t i = draft->first_on[id]; i != ML_NOT_FOUND; i = draft->items[i].next) {
+        for (size_t i = draft->first_items[storage]; i != ML_NOT_FOUND; i = draft->items[i].next) {
             if (!moves[i]) continue;
             if (leader == ML_NOT_FOUND) leader = i;
             join(parents, leader, i);
@@ -38,7 +38,7 @@ static maploc_status charge(ml_draft *draft, maploc_device device, bool *moves, 
     const ml_work *work = &draft->plan->work;
     bool *charged = ML_NEW(&draft->scratch, bool, work->buffer_count);
     if (!charged) return ml_fail_memory(draft->error);
-    maploc_device costed_for = device.type == MAPLOC_DEVICE_UNSET ? maploc_cuda(0) : device;
+    maploc_device costed_for = device.type == MAPLOC_DEVICE_UNSET ? ml_gpu(0) : device;
     for (size_t i = 0; i < draft->count; i++) {
         size_t owner = draft->items[i].owner, buffer = draft->tensors[i].storage;
         moves[i] = !draft->items[i].dropped && !draft->items[i].bound &&
@@ -54,7 +54,7 @@ static maploc_status charge(ml_draft *draft, maploc_device device, bool *moves, 
     return MAPLOC_OK;
 }
 
-maploc_status ml_units_make(ml_draft *draft, maploc_device device, bool by_block, uint64_t room,
+maploc_status ml_units_make(ml_draft *draft, maploc_device device, bool by_group, uint64_t space,
                             ml_units *units) {
     bool *moves = ML_NEW(&draft->scratch, bool, draft->count);
     uint64_t *nbytes = ML_NEW(&draft->scratch, uint64_t, draft->count);
@@ -65,7 +65,7 @@ maploc_status ml_units_make(ml_draft *draft, maploc_device device, bool by_block
         return ml_fail_memory(draft->error);
     ML_TRY(charge(draft, device, moves, nbytes));
     for (size_t i = 0; i < draft->count; i++) parents[i] = i;
-    if (by_block) ML_TRY(ml_find_blocks(draft, moves, nbytes, room, parents));
+    if (by_group) ML_TRY(ml_find_groups(draft, moves, nbytes, space, parents));
     join_storages(draft, moves, parents);
 
     for (size_t i = 0; i < draft->count; i++) {
@@ -97,11 +97,11 @@ bool ml_filling_take(ml_filling *filling, uint64_t nbytes) {
 }
 
 bool ml_filling_tighten(const ml_draft *draft, ml_filling *filling) {
-    const ml_room *room = filling->room;
-    if (room->used <= room->budget || filling->load == filling->fixed) return false;
+    const ml_budget *budget = filling->budget;
+    if (budget->used <= budget->limit || filling->load == filling->fixed) return false;
     /* Less than one page of excess is the last slab's rounding, which the step below removes. */
-    uint64_t excess = room->used - room->budget;
-    uint64_t cut = excess > 2 * ML_MIB ? excess - 2 * ML_MIB : 0;
+    uint64_t excess = budget->used - budget->limit;
+    uint64_t cut = excess - ml_min(excess, draft->granularities.gpu.page_bytes);
     if (++filling->tightenings > GENTLE_TIGHTENINGS) {
         unsigned left =
             DOUBLINGS - (unsigned)ml_min(filling->tightenings - GENTLE_TIGHTENINGS, DOUBLINGS);
@@ -110,7 +110,7 @@ bool ml_filling_tighten(const ml_draft *draft, ml_filling *filling) {
     filling->allowed =
         cut < filling->load
             ? ml_full_slabs_below(filling->load - cut,
-                                  ml_granularity_of(&draft->granularities, room->device))
+                                  ml_granularity_of(&draft->granularities, budget->device))
             : 0;
     return true;
 }

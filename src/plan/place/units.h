@@ -17,31 +17,31 @@ typedef struct ml_units {
     size_t *of_item; /* ML_NOT_FOUND for those that do not move */
 } ml_units;
 
-/* Groups the unbound tensors that are on `device`, as last measured; unset ones are costed for a
- * GPU. A unit holds whole storages, and tensors with their scales and zero points. With
- * `by_block` it also holds the blocks of blocks.c, for devices with up to `room` bytes. */
-maploc_status ml_units_make(ml_draft *draft, maploc_device device, bool by_block, uint64_t room,
+/* Makes units of the unbound tensors that are on `device`, as last measured; unset ones are costed
+ * for a GPU. A unit holds whole storages, and tensors with their dependents. With `by_group` it
+ * also holds the groups of groups.c, for devices that have up to `space` bytes. */
+maploc_status ml_units_make(ml_draft *draft, maploc_device device, bool by_group, uint64_t space,
                             ml_units *units);
 
 /* Sends the tensors where their units go, and measures. */
 maploc_status ml_units_apply(ml_draft *draft, const ml_units *units);
 
-/* blocks.c. Given the bytes of each named tensor that `moves`, sets the position of the first
- * tensor of its block. */
-maploc_status ml_find_blocks(ml_draft *draft, const bool *moves, const uint64_t *nbytes,
-                             uint64_t room, size_t *leaders);
+/* groups.c. Given the bytes of each named tensor that `moves`, sets the position of the first
+ * tensor of its group. */
+maploc_status ml_find_groups(ml_draft *draft, const bool *moves, const uint64_t *nbytes,
+                             uint64_t space, size_t *leaders);
 
-/* Fills a room by footprints. They leave out the rounding of slabs, so a filling is measured, and
+/* Fills a budget by footprints. They leave out the rounding of slabs, so a filling is measured, and
  * repeated with less allowed until it is within the budget. */
 typedef struct ml_filling {
-    ml_room *room;
+    ml_budget *budget;
     uint64_t fixed, load, allowed; /* the load includes what is fixed */
     unsigned tightenings;
 } ml_filling;
 
 bool ml_filling_take(ml_filling *filling, uint64_t nbytes);
 
-/* Lowers what is allowed, if the room is past its budget and that can help. */
+/* Lowers what is allowed, if the device is past its budget and that can help. */
 bool ml_filling_tighten(const ml_draft *draft, ml_filling *filling);
 
 #endif

@@ -74,19 +74,20 @@ static void consider_classes(ranking *ranks, const ml_pattern *pattern, const ml
     }
 }
 
-maploc_status ml_pattern_fail(const ml_pattern *pattern, const char *role,
-                              const maploc_tensor *tensors, const ml_layer *const *layers,
-                              size_t count, maploc_error *error) {
+maploc_status ml_pattern_fail(const ml_pattern *pattern, const char *role, const ml_names *names,
+                              maploc_error *error) {
     ml_error_set(error, MAPLOC_ERROR_NOT_FOUND, "%s \"%s%.200s\" matches no tensor", role,
                  pattern->of_class ? "class:" : "", pattern->text);
     ranking ranks = {.count = 0};
-    for (size_t i = 0; i < count; i++) {
+    const ml_layer *layer = NULL;
+    for (size_t i = 0; i < names->count; i++) {
+        ml_name name = ml_name_at(names, i);
         if (!pattern->of_class)
-            consider(&ranks, pattern, tensors[i].name);
-        else if (layers && (i == 0 || layers[i] != layers[i - 1]))
-            consider_classes(&ranks, pattern, layers[i]);
+            consider(&ranks, pattern, name.text);
+        else if (name.layer && name.layer != layer)
+            consider_classes(&ranks, pattern, layer = name.layer);
     }
-    if (pattern->of_class && !layers)
+    if (pattern->of_class && !layer)
         ml_error_append(error, ": the file records no layer classes, as only whole pickled modules "
                                "and TorchScript archives do, so choose the tensors by name");
     else if (ranks.count > 0)

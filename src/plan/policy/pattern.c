@@ -1,5 +1,8 @@
 #include "plan/policy/pattern.h"
 
+#include "base/checked.h"
+
+#include <stdlib.h>
 #include <string.h>
 
 static bool skip_prefix(const char **text, const char *prefix) {
@@ -14,6 +17,7 @@ ml_pattern ml_pattern_read(const char *text) {
     pattern.of_class = skip_prefix(&pattern.text, "class:");
     for (; pattern.text[pattern.length]; pattern.length++)
         pattern.weight += pattern.text[pattern.length] != '*';
+    pattern.head = pattern.of_class ? 0 : strcspn(pattern.text, "*");
     return pattern;
 }
 
@@ -54,27 +58,36 @@ static bool takes_class(const char *pattern, const char *name) {
     return glob(pattern, dot + 1, strlen(dot + 1), false);
 }
 
-bool ml_pattern_takes(const ml_pattern *pattern, const maploc_tensor *tensor,
-                      const ml_layer *layer) {
-    if (!pattern->of_class) return glob(pattern->text, tensor->name, tensor->name_length, true);
-    for (; layer; layer = layer->outer)
+bool ml_pattern_takes(const ml_pattern *pattern, const ml_name *name) {
+    if (!pattern->of_class) return glob(pattern->text, name->text, name->length, true);
+    for (const ml_layer *layer = name->layer; layer; layer = layer->outer)
         if (takes_class(pattern->text, layer->class_name)) return true;
     return false;
 }
 
-maploc_status ml_plan_component(const ml_plan *plan, const char *text, bool *chosen,
-                                maploc_error *error) {
-    ml_pattern pattern = ml_pattern_read(text ? text : "");
-    bool any = !text || !*text;
-    for (size_t i = 0; i < plan->named_count; i++) {
-        const maploc_tensor *tensor = &plan->tensors[i];
-        chosen[i] = ml_pattern_takes(&pattern, tensor, plan->layers ? plan->layers[i] : NULL);
-        any |= chosen[i];
-        if (!tensor->quantization || !tensor->quantization->scales) continue;
-        chosen[tensor->quantization->scales - plan->tensors] = chosen[i];
-        chosen[tensor->quantization->zero_points - plan->tensors] = chosen[i];
+bool ml_pattern_find(const ml_pattern *pattern, const ml_names *names, const size_t *sorted,
+                     ml_positions *found) {
+    const size_t *first = NULL, *end = NULL;
+    if (sorted) ml_names_starting(names, sorted, pattern->text, pattern->head, &first, &end);
+    for (size_t i = 0, count = sorted ? (size_t)(end - first) : names->count; i < count; i++) {
+        size_t position = sorted ? first[i] : i;
+        ml_name name = ml_name_at(names, position);
+        if (ml_pattern_takes(pattern, &name) && !ML_PUSH(found, position)) return false;
     }
-    if (any) return MAPLOC_OK;
-    return ml_pattern_fail(&pattern, "the component", plan->tensors, plan->layers,
-                           plan->named_count, error);
+    return true;
+}
+
+static int compare_positions(const void *left, const void *right) {
+    return ml_order(*(const size_t *)left, *(const size_t *)right);
+}
+
+void ml_positions_sort(ml_positions *positions) {
+    size_t *items = positions->items, kept = 1;
+    while (kept < positions->count && items[kept - 1] < items[kept]) kept++;
+    if (kept >= positions->count) return;
+    qsort(items, positions->count, sizeof *items, compare_positions);
+    kept = 1;
+    for (size_t i = 1; i < positions->count; i++)
+        if (items[i] != items[kept - 1]) items[kept++] = items[i];
+    positions->count = kept;
 }

@@ -9,6 +9,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char *ml_rule_role(ml_rule_kind kind) {
+    static const char *const roles[ML_RULE_KINDS] = {
+        [ML_RULE_RENAME] = "the prefix to rename",    [ML_RULE_ONLY] = "the only rule",
+        [ML_RULE_RANGE] = "the range rule",           [ML_RULE_SLICE] = "the slice rule",
+        [ML_RULE_CONTIGUOUS] = "the contiguous rule", [ML_RULE_CAST] = "the cast rule",
+        [ML_RULE_PLACE] = "the place rule",           [ML_RULE_BIND] = "the binding"};
+    return roles[kind];
+}
+
 maploc_policy *maploc_policy_new(void) {
     return calloc(1, sizeof(maploc_policy));
 }
@@ -18,6 +27,7 @@ void maploc_policy_free(maploc_policy *policy) {
     for (size_t kind = 0; kind < ML_RULE_KINDS; kind++) {
         free(policy->rules[kind].list.items);
         ml_table_free(&policy->rules[kind].chains);
+        ml_heads_free(&policy->rules[kind].heads);
     }
     free(policy->budgets.items);
     ml_arena_free(&policy->text);
@@ -69,14 +79,23 @@ static maploc_status add(maploc_policy *policy, ml_rule_kind kind, const char *t
     ml_rules *rules = &policy->rules[kind];
     size_t position = rules->list.count, length = strlen(text);
     bool plain = kind == ML_RULE_RENAME || kind == ML_RULE_BIND;
-    rule.pattern = plain ? (ml_pattern){text, length, length, false} : ml_pattern_read(text);
+    rule.pattern =
+        plain ? (ml_pattern){text, length, length, length, false} : ml_pattern_read(text);
     rule.optional = flags & MAPLOC_OPTIONAL;
-    if (!ML_RESERVE(&rules->list, 1)) return out_of_memory(policy);
+    /* Space first, so that no table is left with a rule that the list lacks. */
+    if (!ML_RESERVE(&rules->list, 1) || !ml_table_reserve(&rules->chains, rules->chains.count + 1))
+        return out_of_memory(policy);
+    size_t same = ml_heads_add(&rules->heads, rule.pattern.text, rule.pattern.head, position);
+    if (same == ML_NOT_FOUND) return out_of_memory(policy);
     rule.first = ml_table_add(&rules->chains, text, length, position);
-    if (rule.first == ML_NOT_FOUND) return out_of_memory(policy);
 
     ml_rule *items = rules->list.items;
     rule.last = position;
+    rule.same_head = ML_NOT_FOUND;
+    if (rule.first == position && same != position) {
+        rule.same_head = items[same].same_head;
+        items[same].same_head = position;
+    }
     items[rules->list.count++] = rule;
     items[items[rule.first].last].next = position;
     items[position].next = ML_NOT_FOUND;
@@ -152,8 +171,8 @@ maploc_status maploc_policy_max_memory(maploc_policy *policy, maploc_device devi
     ML_TRY(check_device(policy, &device));
     if (device.type == MAPLOC_DEVICE_META)
         return refuse(policy, "meta holds no bytes, so it takes no max-memory");
-    return ML_PUSH(&policy->budgets, (ml_budget){device, nbytes}) ? MAPLOC_OK
-                                                                  : out_of_memory(policy);
+    return ML_PUSH(&policy->budgets, (ml_max_memory){device, nbytes}) ? MAPLOC_OK
+                                                                      : out_of_memory(policy);
 }
 
 maploc_status maploc_policy_fallback(maploc_policy *policy, maploc_device device) {

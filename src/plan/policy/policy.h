@@ -2,6 +2,7 @@
 #ifndef ML_PLAN_POLICY_POLICY_H
 #define ML_PLAN_POLICY_POLICY_H
 
+#include "plan/policy/heads.h"
 #include "plan/policy/pattern.h"
 
 typedef enum ml_rule_kind {
@@ -16,6 +17,9 @@ typedef enum ml_rule_kind {
     ML_RULE_KINDS
 } ml_rule_kind;
 
+/* Such as "the cast rule", for messages. */
+const char *ml_rule_role(ml_rule_kind kind);
+
 typedef struct ml_rule {
     ml_pattern pattern; /* plain text for a rename and a binding */
     bool optional;
@@ -23,6 +27,7 @@ typedef struct ml_rule {
 
     /* Rules of one kind and pattern form a chain, in the order given. The first knows the last. */
     size_t first, next, last;
+    size_t same_head; /* of a chain's first: that of another with its head, or ML_NOT_FOUND */
 
     const char *to;
     maploc_device device;
@@ -35,20 +40,21 @@ typedef struct ml_rule {
 typedef struct ml_rules {
     ML_VECTOR(ml_rule) list;
     ml_table chains; /* from a pattern as it was given to the first rule of its chain */
+    ml_heads heads;
 } ml_rules;
 
-typedef struct ml_budget {
+typedef struct ml_max_memory {
     maploc_device device;
     uint64_t nbytes;
-} ml_budget;
+} ml_max_memory;
 
 struct maploc_policy {
     ml_arena text;
     ml_rules rules[ML_RULE_KINDS];
-    ML_VECTOR(ml_budget) budgets; /* a later one replaces an earlier */
-    const char *map_location;     /* NULL for none */
-    maploc_device fallback;       /* unset for none */
-    int rank, world;              /* `world` is 0 until they are given */
+    ML_VECTOR(ml_max_memory) budgets; /* a later one replaces an earlier */
+    const char *map_location;         /* NULL for none */
+    maploc_device fallback;           /* unset for none */
+    int rank, world;                  /* `world` is 0 until they are given */
     maploc_error failure;
 };
 

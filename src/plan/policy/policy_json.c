@@ -3,6 +3,7 @@
 #include "plan/policy/policy.h"
 
 #include "base/checked.h"
+#include "base/device_name.h"
 #include "plan/policy/json_path.h"
 
 #include <assert.h>
@@ -88,7 +89,7 @@ static maploc_status parse_device(reader *in, const char *text, maploc_device *d
     if (*text && strlen(text) < 10 && !text[strspn(text, "0123456789")]) {
         int index = 0;
         for (; *text; text++) index = index * 10 + (*text - '0');
-        *device = maploc_cuda(index);
+        *device = ml_gpu(index);
         return MAPLOC_OK;
     }
     return maploc_device_parse(text, device, in->error);
@@ -97,7 +98,7 @@ static maploc_status parse_device(reader *in, const char *text, maploc_device *d
 static maploc_status as_device(reader *in, const ml_json *value, maploc_device *device) {
     int64_t index;
     if (as_whole_number(value, &index) && index >= 0 && index <= INT32_MAX) {
-        *device = maploc_cuda((int)index);
+        *device = ml_gpu((int)index);
         return MAPLOC_OK;
     }
     const char *text = ml_json_string(value);

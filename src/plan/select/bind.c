@@ -22,7 +22,7 @@ typedef struct target {
 static maploc_status attach(ml_draft *draft, size_t position, const maploc_binding *binding) {
     maploc_tensor *tensor = &draft->tensors[position];
     const maploc_tensor *saved = &draft->items[position].entry->tensor;
-    if (ml_saved_on_meta(&draft->catalog->storages.items[saved->storage]))
+    if (ml_saved_on_meta(ml_storage_of(draft, &draft->items[position])))
         return fail_binding(draft, tensor,
                             "cannot be filled: the tensor was saved on meta, without data");
     if (binding->dtype != MAPLOC_DTYPE_UNSET) tensor->dtype = binding->dtype;
@@ -52,11 +52,12 @@ maploc_status ml_bind(ml_draft *draft) {
         const ml_rule *rule = &rules->list.items[i];
         if (rule->next != ML_NOT_FOUND) continue; /* a later one replaces it */
         size_t found = ml_table_find(draft->plan->names, rule->pattern.text, rule->pattern.length);
-        if (found != ML_NOT_FOUND && !draft->items[found].dropped)
+        if (found != ML_NOT_FOUND)
             ML_TRY(attach(draft, found, &rule->binding));
         else if (rule->optional)
             continue;
-        else if (found == ML_NOT_FOUND)
+        else if (ml_listing_find(&draft->listing, rule->pattern.text, rule->pattern.length) ==
+                 ML_NOT_FOUND)
             return ml_fail_unmatched(draft, ML_RULE_BIND, rule);
         else
             return ml_fail(draft->error, MAPLOC_ERROR_NOT_FOUND,
@@ -100,7 +101,7 @@ static bool collide(const target *earlier, const target *later) {
     return false;
 }
 
-static maploc_status check_overlaps(ml_draft *draft, target *targets, size_t count) {
+static maploc_status refuse_overlaps(ml_draft *draft, target *targets, size_t count) {
     qsort(targets, count, sizeof *targets, by_address);
     for (size_t i = 0; i < count; i++) {
         for (size_t j = i + 1; j < count && targets[j].start < targets[i].end; j++) {
@@ -115,7 +116,7 @@ static maploc_status check_overlaps(ml_draft *draft, target *targets, size_t cou
     return MAPLOC_OK;
 }
 
-maploc_status ml_check_bindings(ml_draft *draft) {
+maploc_status ml_validate_bindings(ml_draft *draft) {
     if (!draft->bindings) return MAPLOC_OK;
     target *targets =
         ML_NEW(&draft->scratch, target, draft->policy->rules[ML_RULE_BIND].list.count);
@@ -124,5 +125,5 @@ maploc_status ml_check_bindings(ml_draft *draft) {
     for (size_t i = 0; i < draft->named_count; i++)
         if (draft->bindings[i] && draft->tensors[i].numel > 0)
             ML_TRY(find_target(draft, i, &targets[count++]));
-    return check_overlaps(draft, targets, count);
+    return refuse_overlaps(draft, targets, count);
 }

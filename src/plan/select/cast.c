@@ -20,7 +20,7 @@ maploc_status ml_cast(ml_draft *draft) {
     ML_TRY(ml_match_rules(draft, ML_RULE_CAST, &winners));
     for (size_t i = 0; winners && i < draft->named_count; i++) {
         maploc_tensor *tensor = &draft->tensors[i];
-        if (!winners[i] || draft->items[i].dropped || !ml_can_cast(tensor->dtype)) continue;
+        if (!winners[i] || !ml_can_cast(tensor->dtype)) continue;
         tensor->dtype = ml_last_of_chain(draft, ML_RULE_CAST, winners[i])->dtype;
         ML_TRY(ml_remeasure(draft, tensor));
     }

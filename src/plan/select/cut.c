@@ -1,37 +1,44 @@
-/* The stage that makes row-major copies: ranges, slices, contiguous tensors and bindings.
- * Each dimension keeps a list of runs, and each choice of one run per dimension is a piece. */
+/* The stage that gives a tensor a row-major buffer of its own: for a range, a slice, a contiguous
+ * rule or a binding, and for any tensor that is made of pieces already.
+ *
+ * Each dimension keeps a list of the stretches that are wanted of it; at first one, which is all of
+ * it. Each choice of one stretch per dimension is a part of the tensor, whose pieces go to their
+ * place in the buffer. Rows 0 to 1 and 6 to 7 of an 8x4 matrix, of which rank 1 of 2 takes half the
+ * columns, are two stretches and one: two parts of 2x2, at rows 0 and 2 of a 4x2 result. */
 #include "plan/draft.h"
 
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/geometry.h"
-#include "base/text.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 enum {
-    MOST_PIECES = 1 << 16,
-    READS_PER_WRITE = 16 /* so many bytes that are read again count as one that is added */
+    MOST_PARTS = 1 << 16
 };
 
-typedef struct run {
+typedef struct stretch {
     int64_t start, length;
-    int64_t lands_at; /* its start in the result */
-} run;
+    int64_t to; /* its start in the result */
+} stretch;
 
-typedef struct axis {
-    run *runs; /* none is empty */
+/* What is wanted of one dimension. */
+typedef struct choice {
+    stretch *stretches; /* none is empty */
     size_t count;
-    int64_t length; /* of all runs together */
+    int64_t length; /* of all together */
     bool ranged;
-} axis;
+} choice;
 
 typedef struct cutter {
     ml_draft *draft;
     const ml_rule **ranges, **slices, **contiguous;
-    ML_VECTOR(axis) axes;
-    ML_VECTOR(run) runs;
+    ML_VECTOR(choice) choices;
+    ML_VECTOR(stretch) stretches;
+    ML_VECTOR(ml_dim) dims;
+    ml_assembler assembler;
 } cutter;
 
 static const ml_rule *next_range(const ml_draft *draft, const ml_rule *rule) {
@@ -41,25 +48,24 @@ static const ml_rule *next_range(const ml_draft *draft, const ml_rule *rule) {
 
 static maploc_status find_dim(ml_draft *draft, const maploc_tensor *tensor, const ml_rule *rule,
                               size_t *dim) {
-    int64_t wrapped = rule->dim < 0 ? rule->dim + (int64_t)tensor->ndim : rule->dim;
-    *dim = (size_t)wrapped;
-    if (*dim < tensor->ndim) return MAPLOC_OK;
+    if (ml_tensor_dim(tensor, rule->dim, dim)) return MAPLOC_OK;
     return ml_fail(draft->error, MAPLOC_ERROR_MISMATCH,
                    "the rule \"%.200s\" cuts along dimension %d, but tensor \"%.200s\" has %zu; "
                    "narrow the pattern or choose another dimension",
                    rule->pattern.text, rule->dim, tensor->name, tensor->ndim);
 }
 
-/* Every axis starts whole, with room for all the ranges of the chain. */
-static maploc_status begin_axes(cutter *cut, const maploc_tensor *tensor, const ml_rule *range) {
-    size_t room = 1;
-    for (; range; range = next_range(cut->draft, range)) room++;
-    if (!ML_RESERVE(&cut->axes, tensor->ndim + 1) || !ML_RESERVE(&cut->runs, tensor->ndim * room))
+/* Every dimension starts whole, with space for all the ranges of the chain. */
+static maploc_status begin_choices(cutter *cut, const maploc_tensor *tensor, const ml_rule *range) {
+    size_t most = 1, ndim = tensor->ndim;
+    for (; range; range = next_range(cut->draft, range)) most++;
+    if (!ML_RESERVE(&cut->choices, ndim + 1) || !ML_RESERVE(&cut->dims, ndim + 1) ||
+        !ML_RESERVE(&cut->stretches, ndim * most))
         return ml_fail_memory(cut->draft->error);
-    for (size_t dim = 0; dim < tensor->ndim; dim++) {
-        run *runs = &cut->runs.items[dim * room];
-        runs[0] = (run){0, tensor->shape[dim], 0};
-        cut->axes.items[dim] = (axis){runs, tensor->shape[dim] > 0, tensor->shape[dim], false};
+    for (size_t dim = 0; dim < ndim; dim++) {
+        stretch *all = &cut->stretches.items[dim * most];
+        *all = (stretch){0, tensor->shape[dim], 0};
+        cut->choices.items[dim] = (choice){all, all->length > 0, all->length, false};
     }
     return MAPLOC_OK;
 }
@@ -67,42 +73,55 @@ static maploc_status begin_axes(cutter *cut, const maploc_tensor *tensor, const 
 static maploc_status add_range(cutter *cut, const maploc_tensor *tensor, const ml_rule *rule) {
     size_t dim;
     ML_TRY(find_dim(cut->draft, tensor, rule, &dim));
-    axis *along = &cut->axes.items[dim];
-    if (!along->ranged) *along = (axis){along->runs, 0, 0, true};
+    choice *along = &cut->choices.items[dim];
+    if (!along->ranged) *along = (choice){along->stretches, 0, 0, true};
     int64_t size = tensor->shape[dim], start = rule->start < 0 ? rule->start + size : rule->start;
-    run added = {start, rule->length, along->length};
+    stretch added = {start, rule->length, along->length};
     if (!ml_within((uint64_t)start, (uint64_t)rule->length, (uint64_t)size) ||
         __builtin_add_overflow(along->length, rule->length, &along->length))
         return ml_fail(cut->draft->error, MAPLOC_ERROR_MISMATCH,
                        "the range with start %" PRId64 " and length %" PRId64 " does not fit "
                        "tensor \"%.200s\", whose dimension %d has length %" PRId64,
                        rule->start, rule->length, tensor->name, rule->dim, size);
-    if (rule->length > 0) along->runs[along->count++] = added;
+    if (rule->length > 0) along->stretches[along->count++] = added;
     return MAPLOC_OK;
 }
 
-/* torch.chunk: all ranks get the rounded-up share until nothing is left. */
-static void keep_chunk(axis *along, int rank, int world) {
-    uint64_t size = (uint64_t)along->length;
-    uint64_t share = (size + (uint64_t)world - 1) / (uint64_t)world;
-    uint64_t skip = ml_min(share * (uint64_t)rank, size), left = ml_min(share, size - skip);
+/* Keeps a rank's share of the stretches, as if they had been joined first. */
+static void keep_share(choice *along, int rank, int world) {
+    uint64_t skip, left;
+    ml_rank_share((uint64_t)along->length, rank, world, &skip, &left);
     along->length = (int64_t)left;
     size_t kept = 0;
     for (size_t i = 0; i < along->count; i++) {
-        run whole = along->runs[i];
+        stretch whole = along->stretches[i];
         uint64_t skipped = ml_min(skip, (uint64_t)whole.length);
         uint64_t taken = ml_min(left, (uint64_t)whole.length - skipped);
         if (taken)
-            along->runs[kept++] = (run){whole.start + (int64_t)skipped, (int64_t)taken,
-                                        along->length - (int64_t)left};
+            along->stretches[kept++] = (stretch){whole.start + (int64_t)skipped, (int64_t)taken,
+                                                 along->length - (int64_t)left};
         skip -= skipped;
         left -= taken;
     }
     along->count = kept;
 }
 
-static bool is_whole(const axis *along, int64_t size) {
-    return along->length == size && along->count <= 1;
+static maploc_status choose(cutter *cut, const maploc_tensor *tensor, const ml_rule *range,
+                            const ml_rule *slice) {
+    ml_draft *draft = cut->draft;
+    ML_TRY(begin_choices(cut, tensor, range));
+    for (; range; range = next_range(draft, range)) ML_TRY(add_range(cut, tensor, range));
+    if (!slice) return MAPLOC_OK;
+    size_t dim;
+    ML_TRY(find_dim(draft, tensor, ml_last_of_chain(draft, ML_RULE_SLICE, slice), &dim));
+    keep_share(&cut->choices.items[dim], draft->policy->rank, draft->policy->world);
+    return MAPLOC_OK;
+}
+
+static bool is_whole(const maploc_tensor *tensor, const choice *choices) {
+    for (size_t dim = 0; dim < tensor->ndim; dim++)
+        if (choices[dim].length != tensor->shape[dim] || choices[dim].count > 1) return false;
+    return true;
 }
 
 static maploc_status apply_pitch(ml_draft *draft, const maploc_tensor *tensor, size_t pitch,
@@ -120,119 +139,121 @@ static maploc_status apply_pitch(ml_draft *draft, const maploc_tensor *tensor, s
                    tensor->name, pitch, row_bytes);
 }
 
-static maploc_status reshape(ml_draft *draft, maploc_tensor *tensor, const axis *axes,
+static maploc_status reshape(ml_draft *draft, maploc_tensor *tensor, const choice *choices,
                              size_t pitch) {
     size_t ndim = tensor->ndim;
     int64_t *shape = ML_NEW(&draft->plan->arena, int64_t, 2 * ndim);
     if (!shape) return ml_fail_memory(draft->error);
-    for (size_t dim = 0; dim < ndim; dim++) shape[dim] = axes[dim].length;
+    for (size_t dim = 0; dim < ndim; dim++) shape[dim] = choices[dim].length;
     /* The strides of pitched rows are those of a tensor whose rows are as long as the pitch. */
     if (pitch && ndim > 1) ML_TRY(apply_pitch(draft, tensor, pitch, shape));
     bool fits = ml_row_major_strides(ndim, shape, shape + ndim);
-    if (ndim > 0) shape[ndim - 1] = axes[ndim - 1].length;
+    if (ndim > 0) shape[ndim - 1] = choices[ndim - 1].length;
     tensor->shape = shape;
     tensor->stride = shape + ndim;
     tensor->offset = fits ? 0 : -1;
     return ml_remeasure(draft, tensor);
 }
 
-/* `number` picks one run of each axis, the last axis counting fastest. */
-static void fill_piece(ml_piece *piece, ml_axis *made, size_t number, const axis *axes,
-                       const maploc_tensor *saved, const maploc_tensor *tensor) {
-    *piece = (ml_piece){
-        .rank = (uint32_t)saved->ndim, .axes = made, .count = 1, .from = (uint64_t)saved->offset};
-    for (size_t dim = saved->ndim; dim-- > 0; number /= axes[dim].count) {
-        const run *chosen = &axes[dim].runs[number % axes[dim].count];
-        made[dim] = (ml_axis){(uint64_t)chosen->length, (uint64_t)saved->stride[dim],
-                              (uint64_t)tensor->stride[dim]};
-        piece->count *= made[dim].length;
-        piece->from += (uint64_t)chosen->start * made[dim].from;
-        piece->to += (uint64_t)chosen->lands_at * made[dim].to;
+/* `number` picks one stretch of each dimension, the last counting fastest. */
+static maploc_status add_part(cutter *cut, ml_pieces whole, size_t number, const choice *choices,
+                              const maploc_tensor *before, const maploc_tensor *after) {
+    uint64_t to = 0;
+    for (size_t dim = before->ndim; dim-- > 0; number /= choices[dim].count) {
+        const stretch *chosen = &choices[dim].stretches[number % choices[dim].count];
+        cut->dims.items[dim] = (ml_dim){.length = (uint64_t)before->shape[dim],
+                                        .start = (uint64_t)chosen->start,
+                                        .count = (uint64_t)chosen->length,
+                                        .stride = (uint64_t)after->stride[dim]};
+        to += (uint64_t)(chosen->to * after->stride[dim]);
     }
+    maploc_status status = ml_assembler_add(&cut->assembler, whole, cut->dims.items, before->ndim,
+                                            to, cut->draft->error);
+    if (status == MAPLOC_ERROR_LIMIT)
+        ml_error_prepend(cut->draft->error, "tensor \"%.200s\" cannot be cut so: ", after->name);
+    return status;
 }
 
-static bool is_run(const ml_cut *cut, const maploc_tensor *tensor) {
-    if (cut->piece_count != 1 || !tensor->contiguous) return false;
-    for (const ml_axis *each = cut->pieces->axes; each < cut->pieces->axes + cut->pieces->rank;
-         each++)
-        if (each->length > 1 && each->from != each->to) return false;
-    return true;
-}
-
-static maploc_status make_cut(ml_draft *draft, size_t position, const axis *axes) {
-    maploc_tensor *tensor = &draft->tensors[position];
-    ml_item *item = &draft->items[position];
-    const maploc_binding *binding = item->bound ? draft->bindings[position] : NULL;
-    ML_TRY(reshape(draft, tensor, axes, binding ? binding->row_pitch : 0));
-    size_t count = tensor->numel > 0;
-    for (size_t dim = 0; dim < tensor->ndim && count <= MOST_PIECES; dim++)
-        count *= axes[dim].count;
-    if (count > MOST_PIECES)
-        return ml_fail(draft->error, MAPLOC_ERROR_LIMIT,
+static maploc_status add_parts(cutter *cut, ml_pieces whole, const choice *choices,
+                               const maploc_tensor *before, const maploc_tensor *after) {
+    size_t count = after->numel > 0;
+    for (size_t dim = 0; dim < after->ndim && count <= MOST_PARTS; dim++)
+        count *= choices[dim].count;
+    if (count > MOST_PARTS)
+        return ml_fail(cut->draft->error, MAPLOC_ERROR_LIMIT,
                        "the ranges cut tensor \"%.200s\" into more than %d pieces; join some",
-                       tensor->name, MOST_PIECES);
-
-    ml_cut *cut = ML_NEW(&draft->plan->arena, ml_cut, 1);
-    ml_piece *pieces = ML_NEW(&draft->plan->arena, ml_piece, count);
-    ml_axis *shapes = ML_NEW(&draft->plan->arena, ml_axis, count * tensor->ndim);
-    if (!cut || !pieces || !shapes) return ml_fail_memory(draft->error);
-    for (size_t i = 0; i < count; i++)
-        fill_piece(&pieces[i], shapes + i * tensor->ndim, i, axes, &item->entry->tensor, tensor);
-    *cut = (ml_cut){pieces, count, false, binding ? binding->data : NULL};
-    cut->is_run = is_run(cut, tensor);
-    item->cut = cut;
+                       after->name, MOST_PARTS);
+    for (size_t i = 0; i < count; i++) ML_TRY(add_part(cut, whole, i, choices, before, after));
     return MAPLOC_OK;
 }
 
-static maploc_status choose_runs(cutter *cut, const maploc_tensor *tensor, const ml_rule *range,
-                                 const ml_rule *slice) {
+/* Pieces that are right as they are, but for a cast, are shared with the entry. */
+static maploc_status assemble(cutter *cut, size_t position, const choice *choices) {
     ml_draft *draft = cut->draft;
-    ML_TRY(begin_axes(cut, tensor, range));
-    for (; range; range = next_range(draft, range)) ML_TRY(add_range(cut, tensor, range));
-    if (!slice) return MAPLOC_OK;
-    size_t dim;
-    ML_TRY(find_dim(draft, tensor, ml_last_of_chain(draft, ML_RULE_SLICE, slice), &dim));
-    keep_chunk(&cut->axes.items[dim], draft->policy->rank, draft->policy->world);
+    const maploc_tensor *tensor = &draft->tensors[position];
+    ml_item *item = &draft->items[position];
+    const maploc_tensor *saved = &item->entry->tensor;
+    bool unmoved = is_whole(saved, choices) && tensor->contiguous;
+    ml_pieces whole;
+    if (!ml_entry_pieces(item->entry, ml_storage_of(draft, item),
+                         unmoved ? &draft->plan->arena : &draft->scratch, &whole))
+        return ml_fail_memory(draft->error);
+    item->cut = true;
+    item->pieces = whole;
+    if (unmoved && tensor->dtype == saved->dtype) return MAPLOC_OK;
+    ML_TRY(add_parts(cut, whole, choices, saved, tensor));
+    ml_piece *pieces;
+    ML_TRY(ml_assembler_finish(&cut->assembler, &pieces, &item->pieces.count, draft->error));
+    for (size_t i = 0; i < item->pieces.count; i++) pieces[i].conversion.to = tensor->dtype;
+    item->pieces.items = pieces;
     return MAPLOC_OK;
 }
 
-static maploc_status cut_channels(cutter *cut, const maploc_tensor *saved, size_t channels) {
-    size_t dim = (size_t)saved->quantization->axis;
-    for (size_t i = channels; i < channels + 2; i++) {
-        const maploc_tensor *part = &cut->draft->tensors[i];
-        if (dim >= saved->ndim || part->ndim != 1 || part->shape[0] != saved->shape[dim])
+static maploc_status make_cut(cutter *cut, size_t position, const choice *choices) {
+    ml_draft *draft = cut->draft;
+    const maploc_binding *binding = draft->items[position].bound ? draft->bindings[position] : NULL;
+    ML_TRY(reshape(draft, &draft->tensors[position], choices, binding ? binding->row_pitch : 0));
+    draft->items[position].address = binding ? binding->data : NULL;
+    return assemble(cut, position, choices);
+}
+
+static maploc_status cut_dependents(cutter *cut, const ml_item *owner) {
+    const maploc_tensor *saved = &owner->entry->tensor;
+    for (size_t i = 0; i < owner->entry->dependent_count; i++) {
+        const ml_dependent *dependent = &owner->entry->dependents[i];
+        const maploc_tensor *channels = &dependent->entry.tensor;
+        assert(dependent->dim < saved->ndim);
+        const choice *along = &cut->choices.items[dependent->dim];
+        if (channels->ndim != 1 || channels->shape[0] != saved->shape[dependent->dim])
             return ml_fail(cut->draft->error, MAPLOC_ERROR_CORRUPT,
                            "tensor \"%.200s\" does not have one scale and zero point per channel",
                            saved->name);
-        if (!is_whole(&cut->axes.items[dim], saved->shape[dim]))
-            ML_TRY(make_cut(cut->draft, i, &cut->axes.items[dim]));
+        if (!is_whole(channels, along)) ML_TRY(make_cut(cut, owner->first_dependent + i, along));
     }
     return MAPLOC_OK;
 }
 
-/* `channels` is the position of its scales, which its zero points follow; 0 if it has none. */
-static maploc_status cut_tensor(cutter *cut, size_t position, size_t channels) {
+static maploc_status cut_tensor(cutter *cut, size_t position) {
     ml_draft *draft = cut->draft;
     const maploc_tensor *tensor = &draft->tensors[position];
     const ml_item *item = &draft->items[position];
     const ml_rule *range = cut->ranges ? cut->ranges[position] : NULL;
     const ml_rule *slice = cut->slices ? cut->slices[position] : NULL;
     bool row_major = cut->contiguous && cut->contiguous[position];
-    if (item->dropped || !(range || slice || row_major || item->bound)) return MAPLOC_OK;
+    bool needs_buffer = item->bound || item->entry->pieces.items;
+    if (!(range || slice || row_major || needs_buffer)) return MAPLOC_OK;
 
-    ML_TRY(choose_runs(cut, tensor, range, slice));
-    bool whole = true;
-    for (size_t dim = 0; dim < tensor->ndim; dim++)
-        whole &= is_whole(&cut->axes.items[dim], tensor->shape[dim]);
-    if (whole && tensor->contiguous && !item->bound) return MAPLOC_OK;
+    ML_TRY(choose(cut, tensor, range, slice));
+    bool whole = is_whole(tensor, cut->choices.items);
+    if (whole && tensor->contiguous && !needs_buffer) return MAPLOC_OK;
     if (ml_dtype_packing(tensor->dtype) > 1 &&
         (!whole || (item->bound && draft->bindings[position]->row_pitch)))
         return ml_fail(draft->error, MAPLOC_ERROR_UNSUPPORTED,
                        "tensor \"%.200s\" is %s, whose elements share bytes; load it whole, with "
                        "no range, slice or row_pitch",
                        tensor->name, maploc_dtype_name(tensor->dtype));
-    if (channels) ML_TRY(cut_channels(cut, &item->entry->tensor, channels));
-    return make_cut(draft, position, cut->axes.items);
+    ML_TRY(cut_dependents(cut, item));
+    return make_cut(cut, position, cut->choices.items);
 }
 
 static maploc_status cut_all(cutter *cut) {
@@ -243,65 +264,16 @@ static maploc_status cut_all(cutter *cut) {
     if (cut->slices && draft->policy->world == 0)
         return ml_fail(draft->error, MAPLOC_ERROR_ARGUMENT,
                        "a slice rule needs a rank and a world; give both");
-    if (!cut->ranges && !cut->slices && !cut->contiguous && !draft->bindings) return MAPLOC_OK;
-    size_t channels = draft->named_count;
-    for (size_t i = 0; i < draft->named_count; i++) {
-        bool has_channels = channels < draft->count && draft->items[channels].owner == i;
-        ML_TRY(cut_tensor(cut, i, has_channels ? channels : 0));
-        if (has_channels) channels += 2;
-    }
+    for (size_t i = 0; i < draft->named_count; i++) ML_TRY(cut_tensor(cut, i));
     return MAPLOC_OK;
 }
 
 maploc_status ml_cut_tensors(ml_draft *draft) {
-    cutter cut = {.draft = draft};
+    cutter cut = {.draft = draft, .assembler.arena = &draft->plan->arena};
     maploc_status status = cut_all(&cut);
-    free(cut.axes.items);
-    free(cut.runs.items);
+    free(cut.choices.items);
+    free(cut.stretches.items);
+    free(cut.dims.items);
+    ml_assembler_free(&cut.assembler);
     return status;
-}
-
-/* What the copies have left of their record, and what they have taken beyond it. */
-typedef struct excess {
-    uint64_t left, total;
-} excess;
-
-static void take(excess *of, uint64_t nbytes) {
-    uint64_t covered = ml_min(nbytes, of->left);
-    of->left -= covered;
-    of->total = ml_add_saturating(of->total, nbytes - covered);
-}
-
-maploc_status ml_check_expansion(ml_draft *draft) {
-    uint64_t limit = draft->options.max_expanded_bytes;
-    if (!limit) limit = 32 * ML_MIB + 4 * ml_min(draft->catalog->file_bytes, INT64_MAX / 4);
-    const ml_work *work = &draft->plan->work;
-    const maploc_tensor **views =
-        ML_NEW(&draft->scratch, const maploc_tensor *, work->buffer_count);
-    if (!views) return ml_fail_memory(draft->error);
-    for (size_t i = 0; i < draft->count; i++)
-        if (draft->items[i].cut && !draft->items[i].dropped)
-            views[draft->tensors[i].storage] = &draft->items[i].entry->tensor;
-
-    const ml_record *record = NULL; /* the buffers of one record are neighbours */
-    excess written = {0}, spanned = {0};
-    for (size_t i = 0; i < work->buffer_count; i++) {
-        const ml_buffer *buffer = &work->buffers[i];
-        if (!views[i] || (buffer->destination != ML_TO_SLAB && buffer->destination != ML_TO_CALLER))
-            continue;
-        if (buffer->pieces->origin.record != record)
-            written.left = spanned.left = buffer->pieces->origin.record->size;
-        record = buffer->pieces->origin.record;
-        if (buffer->destination == ML_TO_SLAB)
-            take(&written, buffer->nbytes / maploc_dtype_size(buffer->pieces->conversion.to) *
-                               maploc_dtype_size(buffer->pieces->conversion.from));
-        if (buffer->pieces->rank) take(&spanned, ml_tensor_span_bytes(views[i]));
-        if (ml_add_saturating(written.total, spanned.total / READS_PER_WRITE) > limit)
-            return ml_fail(
-                draft->error, MAPLOC_ERROR_LIMIT,
-                "writing out views such as \"%.200s\", which repeat elements or overlap, adds "
-                "more than %s; leave them as views, or raise options.max_expanded_bytes",
-                buffer->name, ml_size_name(limit).text);
-    }
-    return MAPLOC_OK;
 }

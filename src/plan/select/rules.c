@@ -1,86 +1,158 @@
-/* Finds the rule that wins each tensor. Plain prefixes are looked up, so a device_map may have any
- * number of keys; only patterns with a star or a class are tried one by one. */
+/* Matches the rules of one kind with tensors: which rule wins each, and which rules are idle.
+ *
+ * A plan that takes a part of a checkpoint matches only that part. But a rule for a tensor that was
+ * left out is no mistake, so the rules that won nothing there are then tried on the whole listing,
+ * for no longer than it takes to see them win. */
 #include "plan/draft.h"
 
-#include "base/checked.h"
+#include <stdlib.h>
 
-#include <string.h>
+/* What is known of a chain of rules; it only rises. */
+typedef enum standing {
+    UNMATCHED,
+    MATCHED,
+    WON
+} standing;
 
 typedef struct matcher {
+    ml_draft *draft;
+    ml_rule_kind kind;
     const ml_rules *rules;
-    bool *matched; /* by position, for the first rule of each chain */
-    const ml_rule **tried;
-    size_t tried_count;
-    size_t longest_plain;
+    ml_head_search search;
+    unsigned char *standings; /* by position, for the first rule of each chain */
+    size_t unwon;             /* chains that have not won yet */
 } matcher;
 
-static bool is_plain(const ml_pattern *pattern) {
-    return !pattern->of_class && pattern->length > 0 && pattern->weight == pattern->length &&
-           pattern->text[pattern->length - 1] != '.';
+static maploc_status begin(matcher *match, ml_draft *draft, ml_rule_kind kind) {
+    const ml_rules *rules = &draft->policy->rules[kind];
+    *match = (matcher){.draft = draft, .kind = kind, .rules = rules, .unwon = rules->chains.count};
+    match->standings = ML_NEW(&draft->scratch, unsigned char, rules->list.count);
+    return match->standings && ml_head_search_begin(&match->search, &rules->heads, &draft->scratch)
+               ? MAPLOC_OK
+               : ml_fail_memory(draft->error);
 }
 
-static const ml_rule *better(matcher *match, const ml_rule *best, const ml_rule *rule) {
-    match->matched[rule->first] = true;
-    if (!best) return rule;
-    if (best->pattern.of_class != rule->pattern.of_class)
-        return best->pattern.of_class ? rule : best;
+static bool beats(const ml_rule *rule, const ml_rule *best) {
+    if (best->pattern.of_class != rule->pattern.of_class) return best->pattern.of_class;
     if (best->pattern.weight != rule->pattern.weight)
-        return best->pattern.weight < rule->pattern.weight ? rule : best;
-    return best->last < rule->last ? rule : best;
+        return best->pattern.weight < rule->pattern.weight;
+    return best->last < rule->last;
 }
 
-static const ml_rule *winner_of(matcher *match, const maploc_tensor *tensor,
-                                const ml_layer *layer) {
-    const ml_rule *best = NULL;
-    size_t reach = ml_min(tensor->name_length, match->longest_plain);
-    for (size_t end = 1; end <= reach; end++) {
-        if (end < tensor->name_length && tensor->name[end] != '.') continue;
-        size_t found = ml_table_find(&match->rules->chains, tensor->name, end);
-        if (found != ML_NOT_FOUND && is_plain(&match->rules->list.items[found].pattern))
-            best = better(match, best, &match->rules->list.items[found]);
+static void raise_standing(matcher *match, const ml_rule *rule, standing reached) {
+    unsigned char *known = &match->standings[rule->first];
+    if (*known >= reached) return;
+    *known = (unsigned char)reached;
+    match->unwon -= reached == WON;
+}
+
+static const ml_rule *winner_of(matcher *match, const ml_name *name) {
+    const ml_rule *rules = match->rules->list.items, *best = NULL;
+    ml_head_search_run(&match->search, name->text, name->length);
+    for (size_t i = 0; i < match->search.count; i++) {
+        for (size_t at = match->search.found[i]; at != ML_NOT_FOUND; at = rules[at].same_head) {
+            if (!ml_pattern_takes(&rules[at].pattern, name)) continue;
+            raise_standing(match, &rules[at], MATCHED);
+            if (!best || beats(&rules[at], best)) best = &rules[at];
+        }
     }
-    for (size_t i = 0; i < match->tried_count; i++)
-        if (ml_pattern_takes(&match->tried[i]->pattern, tensor, layer))
-            best = better(match, best, match->tried[i]);
+    if (best) raise_standing(match, best, WON);
     return best;
 }
 
+/* The listing in sorted order, where that spares each chain that has not won a look at all names.
+ */
+static const size_t *sorted_for(const matcher *match, const ml_names *names) {
+    for (size_t i = 0; i < match->rules->list.count; i++) {
+        const ml_rule *rule = &match->rules->list.items[i];
+        if (rule->pattern.head == 0 && match->standings[rule->first] != WON) return NULL;
+    }
+    return ml_names_sorted(names);
+}
+
+static void match_at(matcher *match, const ml_names *names, size_t position) {
+    ml_name name = ml_name_at(names, position);
+    winner_of(match, &name);
+}
+
+static void try_on_listing(matcher *match) {
+    if (match->unwon == 0) return;
+    ml_names names = ml_listing_names(&match->draft->listing);
+    const size_t *sorted = sorted_for(match, &names), *at, *end;
+    for (size_t i = 0; !sorted && i < names.count && match->unwon > 0; i++)
+        match_at(match, &names, i);
+    for (size_t i = 0; sorted && i < match->rules->list.count; i++) {
+        const ml_rule *rule = &match->rules->list.items[i];
+        if (rule->first != i || match->standings[i] == WON) continue;
+        ml_names_starting(&names, sorted, rule->pattern.text, rule->pattern.head, &at, &end);
+        for (; at < end && match->standings[i] != WON; at++) match_at(match, &names, *at);
+    }
+}
+
 /* A device_map also lists modules without weights, so one key that matches is enough. */
-static maploc_status check_matched(ml_draft *draft, ml_rule_kind kind, const matcher *match) {
+static maploc_status require_matches(const matcher *match) {
     const ml_rule *first_key = NULL;
     bool any_key_matched = false;
     for (size_t i = 0; i < match->rules->list.count; i++) {
         const ml_rule *rule = &match->rules->list.items[i];
+        bool matched = match->standings[rule->first] != UNMATCHED;
         if (rule->of_device_map) {
             if (!first_key) first_key = rule;
-            any_key_matched |= match->matched[rule->first];
-        } else if (!rule->optional && !match->matched[rule->first]) {
-            return ml_fail_unmatched(draft, kind, rule);
+            any_key_matched |= matched;
+        } else if (!rule->optional && !matched) {
+            return ml_fail_unmatched(match->draft, match->kind, rule);
         }
     }
-    return first_key && !any_key_matched ? ml_fail_unmatched(draft, kind, first_key) : MAPLOC_OK;
+    return first_key && !any_key_matched ? ml_fail_unmatched(match->draft, match->kind, first_key)
+                                         : MAPLOC_OK;
 }
 
 maploc_status ml_match_rules(ml_draft *draft, ml_rule_kind kind, const ml_rule ***winners) {
-    matcher match = {.rules = &draft->policy->rules[kind]};
-    size_t rule_count = match.rules->list.count;
     *winners = NULL;
-    if (rule_count == 0) return MAPLOC_OK;
-    match.matched = ML_NEW(&draft->scratch, bool, rule_count);
-    match.tried = ML_NEW(&draft->scratch, const ml_rule *, rule_count);
+    if (draft->policy->rules[kind].list.count == 0) return MAPLOC_OK;
+    matcher match;
+    ML_TRY(begin(&match, draft, kind));
     *winners = ML_NEW(&draft->scratch, const ml_rule *, draft->named_count);
-    if (!match.matched || !match.tried || !*winners) return ml_fail_memory(draft->error);
-
-    for (size_t i = 0; i < rule_count; i++) {
-        const ml_rule *rule = &match.rules->list.items[i];
-        if (is_plain(&rule->pattern))
-            match.longest_plain = ml_max(match.longest_plain, rule->pattern.length);
-        else if (rule->first == i)
-            match.tried[match.tried_count++] = rule;
+    if (!*winners) return ml_fail_memory(draft->error);
+    for (size_t i = 0; i < draft->named_count; i++) {
+        const maploc_tensor *tensor = &draft->tensors[i];
+        ml_name name = {tensor->name, tensor->name_length, draft->items[i].entry->layer};
+        (*winners)[i] = winner_of(&match, &name);
     }
-    for (size_t i = 0; i < draft->named_count; i++)
-        (*winners)[i] = winner_of(&match, &draft->tensors[i], draft->items[i].entry->layer);
-    return check_matched(draft, kind, &match);
+    if (draft->partial) try_on_listing(&match);
+    return require_matches(&match);
+}
+
+static bool find_by_rule(matcher *match, const ml_names *names, const size_t *sorted,
+                         ml_positions *found) {
+    for (size_t i = 0; i < match->rules->list.count; i++) {
+        const ml_rule *rule = &match->rules->list.items[i];
+        size_t before = found->count;
+        if (rule->first == i && !ml_pattern_find(&rule->pattern, names, sorted, found))
+            return false;
+        if (found->count > before) raise_standing(match, rule, MATCHED);
+    }
+    ml_positions_sort(found);
+    return true;
+}
+
+static bool find_by_name(matcher *match, const ml_names *names, ml_positions *found) {
+    for (size_t i = 0; i < names->count; i++) {
+        ml_name name = ml_name_at(names, i);
+        if (winner_of(match, &name) && !ML_PUSH(found, i)) return false;
+    }
+    return true;
+}
+
+maploc_status ml_find_matches(ml_draft *draft, ml_rule_kind kind, ml_positions *found) {
+    matcher match;
+    ML_TRY(begin(&match, draft, kind));
+    ml_names names = ml_listing_names(&draft->listing);
+    const size_t *sorted = sorted_for(&match, &names);
+    if (!(sorted ? find_by_rule(&match, &names, sorted, found)
+                 : find_by_name(&match, &names, found)))
+        return ml_fail_memory(draft->error);
+    return require_matches(&match);
 }
 
 const ml_rule *ml_last_of_chain(const ml_draft *draft, ml_rule_kind kind, const ml_rule *first) {
@@ -88,15 +160,10 @@ const ml_rule *ml_last_of_chain(const ml_draft *draft, ml_rule_kind kind, const 
 }
 
 maploc_status ml_fail_unmatched(ml_draft *draft, ml_rule_kind kind, const ml_rule *rule) {
-    static const char *const roles[ML_RULE_KINDS] = {
-        [ML_RULE_RENAME] = "the prefix to rename",    [ML_RULE_ONLY] = "the only rule",
-        [ML_RULE_RANGE] = "the range rule",           [ML_RULE_SLICE] = "the slice rule",
-        [ML_RULE_CONTIGUOUS] = "the contiguous rule", [ML_RULE_CAST] = "the cast rule",
-        [ML_RULE_PLACE] = "the place rule",           [ML_RULE_BIND] = "the binding"};
     const char *role =
-        rule->of_device_map ? "no key of the device_map fits this checkpoint:" : roles[kind];
-    maploc_status status = ml_pattern_fail(&rule->pattern, role, draft->tensors,
-                                           draft->plan->layers, draft->named_count, draft->error);
+        rule->of_device_map ? "no key of the device_map fits this checkpoint:" : ml_rule_role(kind);
+    ml_names names = ml_listing_names(&draft->listing);
+    maploc_status status = ml_pattern_fail(&rule->pattern, role, &names, draft->error);
     if (!rule->of_device_map)
         ml_error_append(draft->error, ". Correct the rule, or mark it optional");
     return status;

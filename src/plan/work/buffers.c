@@ -20,52 +20,48 @@ typedef struct member {
     uint64_t start, end; /* the bytes of the storage that a view covers; 0 if it is empty */
 } member;
 
-bool ml_saved_on_meta(const ml_storage *storage) {
-    return !storage->record.source &&
-           (storage->record.size > 0 || strncmp(storage->saved, "meta", 4) == 0);
-}
-
 static member member_of(ml_draft *draft, const ml_storage *storage, size_t position) {
     const ml_item *item = &draft->items[position];
-    const maploc_tensor *saved = &item->entry->tensor;
     member made = {.tensor = &draft->tensors[position], .item = item};
-    made.conversion = (ml_conversion){
-        .from = saved->dtype,
-        .to = made.tensor->dtype,
-        .swap = storage->swapped && maploc_dtype_size(saved->dtype) > 1,
-        .conjugate = item->entry->conjugate && ml_dtype_kind_of(saved->dtype) == ML_KIND_COMPLEX,
-        .negate = item->entry->negate};
+    made.conversion = ml_view_conversion(item->entry, storage);
+    made.conversion.to = made.tensor->dtype;
     if (!item->cut && !ml_converts(&made.conversion)) made.conversion = ML_PLAIN_BYTES;
     return made;
 }
 
+static uint64_t conversion_key(const ml_conversion *conversion) {
+    return (uint64_t)conversion->from << 16 | (uint64_t)conversion->to << 8 |
+           (uint64_t)conversion->conjugate << 1 | conversion->negate;
+}
+
 static int compare_pieces(const ml_piece *a, const ml_piece *b) {
     int order = ml_order(a->from, b->from);
+    if (!order) order = ml_order((uintptr_t)a->origin.record, (uintptr_t)b->origin.record);
+    if (!order) order = ml_order(conversion_key(&a->conversion), conversion_key(&b->conversion));
     if (!order) order = ml_order(a->to, b->to);
+    if (!order) order = ml_order(a->count, b->count);
     if (!order) order = ml_order(a->rank, b->rank);
     return order || !a->rank ? order : memcmp(a->axes, b->axes, a->rank * sizeof *a->axes);
 }
 
-static int compare_cuts(const ml_cut *a, const ml_cut *b) {
-    if (!a || !b) return ml_order(a != NULL, b != NULL);
+static int compare_cuts(const ml_item *a, const ml_item *b) {
+    if (!a->cut || !b->cut) return ml_order(a->cut, b->cut);
     int order = ml_order((uintptr_t)a->address, (uintptr_t)b->address);
-    if (!order) order = ml_order(a->piece_count, b->piece_count);
-    for (size_t i = 0; !order && i < a->piece_count; i++)
-        order = compare_pieces(&a->pieces[i], &b->pieces[i]);
+    if (!order) order = ml_order(a->pieces.count, b->pieces.count);
+    for (size_t i = 0; !order && a->pieces.items != b->pieces.items && i < a->pieces.count; i++)
+        order = compare_pieces(&a->pieces.items[i], &b->pieces.items[i]);
     return order;
 }
 
 static uint64_t kind_of(const member *of) {
-    const ml_conversion *conversion = &of->conversion;
     return (uint64_t)of->tensor->device.type << 56 | (uint64_t)of->tensor->device.index << 24 |
-           (uint64_t)conversion->from << 16 | (uint64_t)conversion->to << 8 |
-           (uint64_t)conversion->conjugate << 1 | conversion->negate;
+           conversion_key(&of->conversion);
 }
 
 /* 0 for members that can share a buffer. */
 static int compare_kinds(const member *a, const member *b) {
     int order = ml_order(kind_of(a), kind_of(b));
-    return order ? order : compare_cuts(a->item->cut, b->item->cut);
+    return order ? order : compare_cuts(a->item, b->item);
 }
 
 static int compare_members(const void *left, const void *right) {
@@ -77,46 +73,38 @@ static int compare_members(const void *left, const void *right) {
 }
 
 static const char *why_unmapped(const ml_buffer *buffer, size_t alignment) {
-    const ml_record *record = buffer->pieces->origin.record;
+    const ml_piece *piece = buffer->pieces;
+    const ml_record *record = piece->origin.record;
     const ml_source *source = record->source;
     if (buffer->address) return "it is bound to the caller's memory";
     if (source->descriptor < 0 && !source->borrowed) return "its source cannot be mapped";
     if (record->deflated) return "it is compressed in the file";
-    if (ml_converts(&buffer->pieces->conversion))
-        return "its values are converted as they are read";
-    if (buffer->pieces->rank) return "it is sliced or rearranged as it is read";
-    uint64_t address = (uintptr_t)source->memory + record->offset + buffer->pieces->from;
+    if (ml_converts(&piece->conversion)) return "its values are converted as they are read";
+    if (buffer->piece_count > 1 || piece->rank) return "it is sliced or rearranged as it is read";
+    uint64_t address = (uintptr_t)source->memory + record->offset +
+                       piece->from * maploc_dtype_size(piece->conversion.from);
     return address % alignment ? "it is misaligned in the file" : NULL;
 }
 
-static void select_bytes(ml_buffer *buffer, ml_piece *run, uint64_t start, uint64_t end) {
-    if (!ml_converts(&run->conversion)) run->conversion = ML_PLAIN_BYTES;
-    size_t from_size = maploc_dtype_size(run->conversion.from);
-    run->from = start / from_size;
-    run->count = (end - start) / from_size;
-    if (!ml_multiply(run->count, maploc_dtype_size(run->conversion.to), &buffer->nbytes))
+/* Views are filled by one run, of the storage's bytes from `start` to `end`. */
+static void fill_by_run(ml_buffer *buffer, ml_piece *run, const ml_storage *storage,
+                        ml_conversion conversion, uint64_t start, uint64_t end) {
+    size_t from_size = maploc_dtype_size(conversion.from);
+    *run = (ml_piece){.origin.record = &storage->record,
+                      .conversion = conversion,
+                      .count = (end - start) / from_size,
+                      .from = start / from_size};
+    buffer->pieces = run;
+    buffer->piece_count = 1;
+    if (!ml_multiply(run->count, maploc_dtype_size(conversion.to), &buffer->nbytes))
         buffer->nbytes = UINT64_MAX;
 }
 
-static void select_cut(ml_buffer *buffer, ml_piece *common, const member *first) {
-    const ml_cut *cut = first->item->cut;
-    buffer->address = cut->address;
-    if (cut->is_run) {
-        maploc_tensor run = first->item->entry->tensor;
-        uint64_t nbytes;
-        run.offset = (int64_t)cut->pieces->from;
-        ml_dtype_bytes(run.dtype, first->tensor->numel, &nbytes);
-        select_bytes(buffer, common, ml_tensor_offset_bytes(&run),
-                     ml_tensor_offset_bytes(&run) + nbytes);
-        return;
-    }
-    for (size_t i = 0; i < cut->piece_count; i++) {
-        cut->pieces[i].origin = common->origin;
-        cut->pieces[i].conversion = common->conversion;
-    }
-    buffer->pieces = cut->pieces;
-    buffer->piece_count = cut->piece_count;
-    buffer->nbytes = ml_tensor_span_bytes(first->tensor);
+static void fill_by_cut(ml_buffer *buffer, const member *cut) {
+    buffer->pieces = cut->item->pieces.items;
+    buffer->piece_count = cut->item->pieces.count;
+    buffer->nbytes = ml_tensor_span_bytes(cut->tensor);
+    buffer->address = cut->item->address;
 }
 
 /* Gives the reason why a buffer that could be wanted mapped is not. */
@@ -147,16 +135,13 @@ static void add_buffer(ml_draft *draft, const ml_storage *storage, const member 
     uint64_t start = members->start - members->start % alignment;
 
     ml_buffer *buffer = &work->buffers[work->buffer_count];
-    ml_piece *run = &draft->plan->runs[work->buffer_count];
-    *run = (ml_piece){.origin.record = &storage->record, .conversion = members->conversion};
-    *buffer = (ml_buffer){.pieces = run,
-                          .piece_count = 1,
-                          .device = members->tensor->device,
+    *buffer = (ml_buffer){.device = members->tensor->device,
                           .name = draft->tensors[members->item->owner].name};
     if (members->item->cut)
-        select_cut(buffer, run, members);
+        fill_by_cut(buffer, members);
     else
-        select_bytes(buffer, run, start, whole ? storage->record.size : end);
+        fill_by_run(buffer, &draft->plan->runs[work->buffer_count], storage, members->conversion,
+                    start, whole ? storage->record.size : end);
     const char *unmapped_reason = choose_destination(draft, buffer, alignment);
     for (size_t i = 0; i < count; i++) {
         maploc_tensor *tensor = members[i].tensor;
@@ -175,8 +160,8 @@ static bool joins(const member *first, const member *next, uint64_t end) {
     return (end == 0) == (next->end == 0) && next->start <= end + LARGEST_GAP;
 }
 
-static void add_groups(ml_draft *draft, const ml_storage *storage, member *members, size_t count,
-                       bool whole) {
+static void add_members(ml_draft *draft, const ml_storage *storage, member *members, size_t count,
+                        bool whole) {
     for (size_t i = 0; i < count && !whole; i++) {
         const maploc_tensor *saved = &members[i].item->entry->tensor;
         if (members[i].item->cut || saved->numel == 0) continue;
@@ -196,9 +181,9 @@ static maploc_dtype cast_of(const member *of) {
     return of->conversion.from == of->conversion.to ? MAPLOC_DTYPE_UNSET : of->conversion.to;
 }
 
-maploc_status ml_add_buffers(ml_draft *draft, size_t storage_id) {
-    const ml_storage *storage = &draft->catalog->storages.items[storage_id];
-    size_t first = draft->first_on[storage_id], all = 0, count = 0;
+maploc_status ml_add_buffers(ml_draft *draft, size_t first) {
+    const ml_storage *storage = ml_storage_of(draft, &draft->items[first]);
+    size_t all = 0, count = 0;
     for (size_t i = first; i != ML_NOT_FOUND; i = draft->items[i].next) all++;
     member few[8], *members = all <= ML_COUNT_OF(few) ? few : calloc(all, sizeof *members);
     if (!members) return ml_fail_memory(draft->error);
@@ -211,7 +196,7 @@ maploc_status ml_add_buffers(ml_draft *draft, size_t storage_id) {
         whole &= !added->item->cut && cast_of(added) == cast_of(members) &&
                  maploc_device_equal(added->tensor->device, members->tensor->device);
     }
-    add_groups(draft, storage, members, count, whole && count == all);
+    add_members(draft, storage, members, count, whole && count == all);
     if (members != few) free(members);
     return MAPLOC_OK;
 }
