@@ -2,8 +2,8 @@
 #ifndef ML_CHECK_USE_H
 #define ML_CHECK_USE_H
 
+#include "catalog/walk.h"
 #include "check/code.h"
-#include "check/walk.h"
 #include "format/zip.h"
 
 /* It points into itself, so it is not to be copied. */

@@ -1,4 +1,4 @@
-#include "check/walk.h"
+#include "catalog/walk.h"
 
 #include "base/checked.h"
 #include "base/table.h"

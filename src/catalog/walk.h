@@ -1,6 +1,6 @@
 /* Visits the saved values with their names. Safe on a tree that threads share. */
-#ifndef ML_CHECK_WALK_H
-#define ML_CHECK_WALK_H
+#ifndef ML_CATALOG_WALK_H
+#define ML_CATALOG_WALK_H
 
 #include "catalog/value.h"
 
