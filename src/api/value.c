@@ -30,15 +30,15 @@ const char *maploc_value_text(const maploc_value *value, size_t *length) {
 }
 
 size_t maploc_value_count(const maploc_value *value) {
-    return value ? value->count : 0;
+    return value ? ml_value_count(value) : 0;
 }
 
 const maploc_value *maploc_value_at(const maploc_value *value, size_t position) {
-    return position < maploc_value_count(value) ? value->children[position].value : NULL;
+    return position < maploc_value_count(value) ? ml_value_at(value, position) : NULL;
 }
 
 const maploc_value *maploc_value_key(const maploc_value *value, size_t position) {
-    return position < maploc_value_count(value) ? value->children[position].key : NULL;
+    return position < maploc_value_count(value) ? ml_value_key(value, position) : NULL;
 }
 
 const maploc_value *maploc_value_find(const maploc_value *value, const char *path) {

@@ -69,8 +69,13 @@ char *ml_arena_format(ml_arena *arena, const char *format, ...) {
     return text;
 }
 
+void ml_arena_attach(ml_arena *arena, ml_attachment *attachment, void (*release)(ml_attachment *)) {
+    *attachment = (ml_attachment){arena->attachments, release};
+    arena->attachments = attachment;
+}
+
 void ml_arena_clear(ml_arena *arena) {
-    if (!arena->next || arena->blocks->previous) {
+    if (!arena->next || arena->blocks->previous || arena->attachments) {
         ml_arena_free(arena);
         return;
     }
@@ -82,6 +87,7 @@ void ml_arena_clear(ml_arena *arena) {
 }
 
 void ml_arena_free(ml_arena *arena) {
+    for (ml_attachment *one = arena->attachments; one; one = one->previous) one->release(one);
     for (struct ml_arena_block *block = arena->blocks, *previous; block; block = previous) {
         previous = block->previous;
         ml_zeroed_free(block, block->nbytes);

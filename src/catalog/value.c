@@ -1,7 +1,8 @@
 #include "catalog/value.h"
 
-#include "base/checked.h"
+#include "catalog/lookup.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,7 +40,19 @@ maploc_value *ml_value_new_parent(ml_arena *arena, maploc_value_type type, size_
     if (!value) return NULL;
     value->children = ML_NEW(arena, ml_child, count);
     value->count = (uint32_t)count;
-    return value->children ? value : NULL;
+    return value->children && ml_lookup_allow(arena, value) ? value : NULL;
+}
+
+bool ml_value_set_children(ml_arena *arena, maploc_value *parent, const ml_child *children,
+                           size_t count, size_t visible) {
+    assert(visible <= count && !parent->flat);
+    if (count == 0) return true;
+    if (count > UINT32_MAX) return false;
+    parent->children = ml_arena_copy(arena, children, count * sizeof *children);
+    if (!parent->children) return false;
+    parent->count = (uint32_t)visible;
+    parent->hidden = (uint32_t)(count - visible);
+    return ml_lookup_allow(arena, parent);
 }
 
 /* The shortest spelling that reads back, with a point whatever the locale. */
@@ -98,72 +111,4 @@ void ml_value_step(const maploc_value *parent, size_t position, ml_step *step) {
 void ml_value_key_step(size_t position, ml_step *step) {
     step->text = step->spare;
     step->length = (size_t)snprintf(step->spare, sizeof step->spare, "#%zu:key", position);
-}
-
-/* A value on the way down, and the rest of the path below it. */
-typedef struct attempt {
-    const maploc_value *value;
-    const char *path;
-    size_t next; /* counts two for each child: its value, then its key */
-} attempt;
-
-/* A file can make ever more paths spell the same start, so the search gives up at some point. */
-enum {
-    MOST_DEAD_ENDS = 256
-};
-
-static attempt attempt_at(const maploc_value *value, const char *path) {
-    attempt made = {value, path, 0};
-    if (value->count > 0 && !value->children[0].key) /* a position needs no search */
-        made.next = 2 * ml_min(strtoull(path, NULL, 10), value->count);
-    return made;
-}
-
-/* The next child whose step starts the attempt's path, which is `length` long. */
-static const maploc_value *next_match(attempt *from, size_t length, size_t *step_length) {
-    const maploc_value *parent = from->value;
-    while (from->next / 2 < (size_t)parent->count + parent->hidden) {
-        size_t position = from->next / 2;
-        bool of_key = from->next++ % 2;
-        const ml_child *child = &parent->children[position];
-        if (of_key && (!child->key || from->path[0] != '#')) continue;
-        ml_step step;
-        if (of_key)
-            ml_value_key_step(position, &step);
-        else
-            ml_value_step(parent, position, &step);
-        if (step.length > length || memcmp(step.text, from->path, step.length) != 0) continue;
-        if (step.length < length && from->path[step.length] != '.') continue;
-        *step_length = step.length;
-        return of_key ? child->key : child->value;
-    }
-    return NULL;
-}
-
-static const maploc_value *search(attempt *stack, const char *end) {
-    for (size_t depth = 1, dead_ends = 0, taken; depth > 0 && dead_ends < MOST_DEAD_ENDS;) {
-        attempt *from = &stack[depth - 1];
-        const maploc_value *child = next_match(from, (size_t)(end - from->path), &taken);
-        if (child && from->path + taken == end) return child;
-        if (child) {
-            stack[depth++] = attempt_at(child, from->path + taken + 1);
-        } else {
-            depth--;
-            dead_ends++;
-        }
-    }
-    return NULL;
-}
-
-const maploc_value *ml_value_find(const maploc_value *root, const char *path) {
-    if (!root || !path) return NULL;
-    if (!*path) return root;
-    size_t length = 0, steps = 1;
-    while (path[length]) steps += path[length++] == '.';
-    attempt few[32], *stack = steps <= ML_COUNT_OF(few) ? few : malloc(steps * sizeof *stack);
-    if (!stack) return NULL;
-    stack[0] = attempt_at(root, path);
-    const maploc_value *found = search(stack, path + length);
-    if (stack != few) free(stack);
-    return found;
 }

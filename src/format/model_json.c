@@ -175,9 +175,8 @@ static maploc_status take_members(reader *in, maploc_value *dict) {
     size_t count = in->members.count;
     if (count == 0) return MAPLOC_OK;
     ML_TRY(ml_limit_spend(&in->reading->limits, ML_LIMIT_VALUES, count, in->error));
-    dict->children = ml_arena_copy(in->reading->arena, in->members.items, count * sizeof(ml_child));
-    if (!dict->children) return ml_fail_memory(in->error);
-    dict->count = (uint32_t)count;
+    if (!ml_value_set_children(in->reading->arena, dict, in->members.items, count, count))
+        return ml_fail_memory(in->error);
     in->members.count = 0;
     return MAPLOC_OK;
 }
@@ -190,8 +189,8 @@ static maploc_status look_up(const reader *in, const ml_json *json, const char *
     ML_TRY(get_integer(in, json, field, &place));
     *value = NULL;
     if (place == -1) return MAPLOC_OK;
-    if (!table || (uint64_t)place >= table->count) return fail_field(in, field);
-    *value = table->children[place].value;
+    if (!table || (uint64_t)place >= ml_value_count(table)) return fail_field(in, field);
+    *value = table->flat ? &table->scalars->items[place] : table->children[place].value;
     return MAPLOC_OK;
 }
 

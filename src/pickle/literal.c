@@ -1,19 +1,20 @@
 #include "pickle/literal.h"
 
+#include "base/checked.h"
 #include "base/numeral.h"
 #include "base/utf8.h"
 
 #include <stdio.h>
 #include <string.h>
 
-ml_node *ml_node_new(ml_graph *graph, ml_node_kind kind, size_t nbytes) {
-    ml_node *node = ml_arena_array(&graph->arena, nbytes, 1);
+ml_node *ml_node_new(ml_graph *graph, ml_node_kind kind, size_t extra) {
+    ml_node *node = ml_arena_array(&graph->arena, ml_add_saturating(sizeof *node, extra), 1);
     if (node) node->kind = (uint8_t)kind;
     return node;
 }
 
 static ml_node *new_number(ml_graph *graph, ml_node_kind kind, int64_t bits) {
-    ml_node *node = ML_NODE_NEW(graph, kind, integer, 0);
+    ml_node *node = ml_node_new(graph, kind, 0);
     if (node) node->integer = bits;
     return node;
 }
@@ -32,28 +33,28 @@ static ml_node *new_bool(ml_graph *graph, bool truth) {
     return shared(graph, &graph->constants[1 + truth], ML_NODE_BOOL, truth);
 }
 
-/* A node with room for text, which the caller writes through `*room`. */
-static ml_node *new_room(ml_graph *graph, ml_node_kind kind, size_t length, char **room) {
-    ml_node *node = ML_NODE_NEW(graph, kind, length, length);
+/* A node whose text the caller writes through `*out`. */
+static ml_node *new_unwritten(ml_graph *graph, ml_node_kind kind, size_t length, char **out) {
+    ml_node *node = ml_node_new(graph, kind, length);
     if (!node) return NULL;
-    node->text = *room = (char *)node + offsetof(ml_node, position);
+    node->text = *out = (char *)(node + 1);
     node->length = length;
     return node;
 }
 
-static ml_node *new_text(ml_graph *graph, ml_node_kind kind, const char *text, size_t length,
+ml_node *ml_literal_text(ml_graph *graph, ml_node_kind kind, const char *text, size_t length,
                          bool lasting) {
-    char *room;
-    ml_node *node = new_room(graph, kind, lasting ? 0 : length, &room);
+    char *out;
+    ml_node *node = new_unwritten(graph, kind, lasting ? 0 : length, &out);
     if (!node) return NULL;
     node->length = length;
     if (lasting) node->text = text;
-    if (!lasting) memcpy(room, text, length);
+    if (!lasting) memcpy(out, text, length);
     return node;
 }
 
 static ml_node *new_bytes(ml_graph *graph, const ml_opcode *opcode) {
-    ml_node *node = ML_NODE_NEW(graph, ML_NODE_BYTES, position, 0);
+    ml_node *node = ml_node_new(graph, ML_NODE_BYTES, 0);
     if (!node) return NULL;
     node->text = opcode->data;
     node->length = opcode->length;
@@ -63,12 +64,12 @@ static ml_node *new_bytes(ml_graph *graph, const ml_opcode *opcode) {
 
 ml_node *ml_literal_global(ml_graph *graph, const char *module, size_t module_length,
                            const char *name, size_t name_length) {
-    char *room;
-    ml_node *node = new_room(graph, ML_NODE_GLOBAL, module_length + 1 + name_length, &room);
+    char *out;
+    ml_node *node = new_unwritten(graph, ML_NODE_GLOBAL, module_length + 1 + name_length, &out);
     if (!node) return NULL;
-    memcpy(room, module, module_length);
-    room[module_length] = '.';
-    memcpy(room + module_length + 1, name, name_length);
+    memcpy(out, module, module_length);
+    out[module_length] = '.';
+    memcpy(out + module_length + 1, name, name_length);
     return node;
 }
 
@@ -86,17 +87,53 @@ static ml_node *global_from_code(ml_graph *graph, int64_t code) {
     return ml_literal_global(graph, "copyreg", strlen("copyreg"), name, (size_t)length);
 }
 
-static ml_node *int_from_binary(ml_graph *graph, const ml_opcode *opcode, bool lasting) {
+/* Without the bytes that only repeat the sign. */
+static size_t significant_length(const ml_opcode *opcode) {
     const unsigned char *bytes = (const unsigned char *)opcode->data;
     size_t length = opcode->length;
     bool negative = length > 0 && bytes[length - 1] >= 0x80;
     while (length > 8 && bytes[length - 1] == (negative ? 0xff : 0) &&
            (bytes[length - 2] >= 0x80) == negative)
         length--;
-    if (length > 8) return new_text(graph, ML_NODE_BIG_BINARY, opcode->data, length, lasting);
-    uint64_t bits = negative ? UINT64_MAX : 0;
+    return length;
+}
+
+static bool int_from_binary(const ml_opcode *opcode, int64_t *integer) {
+    const unsigned char *bytes = (const unsigned char *)opcode->data;
+    size_t length = significant_length(opcode);
+    if (length > 8) return false;
+    uint64_t bits = length > 0 && bytes[length - 1] >= 0x80 ? UINT64_MAX : 0;
     while (length > 0) bits = bits << 8 | bytes[--length];
-    return new_int(graph, (int64_t)bits);
+    *integer = (int64_t)bits;
+    return true;
+}
+
+bool ml_literal_scalar(const ml_opcode *opcode, ml_node *node) {
+    *node = (ml_node){.kind = ML_NODE_INT, .integer = opcode->number};
+    switch (opcode->code) {
+    case ML_OP_BININT:
+    case ML_OP_BININT1:
+    case ML_OP_BININT2: return true;
+    case ML_OP_LONG1:
+    case ML_OP_LONG4: return int_from_binary(opcode, &node->integer);
+    case ML_OP_BINFLOAT: node->kind = ML_NODE_FLOAT; return true; /* `number` has its bits */
+    case ML_OP_NONE: node->kind = ML_NODE_NONE; return true;
+    case ML_OP_NEWTRUE:
+    case ML_OP_NEWFALSE:
+        node->kind = ML_NODE_BOOL;
+        node->integer = opcode->code == ML_OP_NEWTRUE;
+        return true;
+    default: return false;
+    }
+}
+
+static ml_node *new_scalar(ml_graph *graph, const ml_node *scalar) {
+    switch (scalar->kind) {
+    case ML_NODE_INT: return new_int(graph, scalar->integer);
+    case ML_NODE_BOOL: return new_bool(graph, scalar->integer);
+    case ML_NODE_NONE: return shared(graph, &graph->constants[0], ML_NODE_NONE, 0);
+    default: return new_number(graph, ML_NODE_FLOAT, scalar->integer);
+    }
 }
 
 maploc_status ml_literal_index(const ml_opcode *opcode, int64_t *index, maploc_error *error) {
@@ -114,7 +151,7 @@ static maploc_status int_from_line(ml_graph *graph, const ml_opcode *opcode, ml_
     ml_numeral found = ml_parse_integer(text, length, &integer);
     if (found == ML_NUMERAL_MALFORMED) return ml_fail_opcode(error, opcode, "a malformed integer");
     if (found == ML_NUMERAL_TOO_BIG)
-        *node = new_text(graph, ML_NODE_BIG_DIGITS, text, length, false);
+        *node = ml_literal_text(graph, ML_NODE_BIG_DIGITS, text, length, false);
     else if (opcode->code == ML_OP_INT && length == 2 && text[0] == '0' && integer <= 1)
         *node = new_bool(graph, integer);
     else
@@ -169,7 +206,7 @@ static maploc_status old_string_from_line(ml_graph *graph, const ml_opcode *opco
     if (opcode->length < 2 || (*at != '\'' && *at != '"') || *at++ != *--end)
         return ml_fail_opcode(error, opcode, "a string without quotes");
     char *out;
-    *node = new_room(graph, ML_NODE_OLD_STRING, opcode->length, &out);
+    *node = new_unwritten(graph, ML_NODE_OLD_STRING, opcode->length, &out);
     if (!*node) return ml_fail_memory(error);
     for (; at < end; out++) {
         *out = *at++;
@@ -184,7 +221,7 @@ static maploc_status old_string_from_line(ml_graph *graph, const ml_opcode *opco
 static maploc_status string_from_line(ml_graph *graph, const ml_opcode *opcode, ml_node **node,
                                       maploc_error *error) {
     char *out;
-    *node = new_room(graph, ML_NODE_STRING, 2 * opcode->length, &out);
+    *node = new_unwritten(graph, ML_NODE_STRING, 2 * opcode->length, &out);
     if (!*node) return ml_fail_memory(error);
     for (const char *at = opcode->data, *end = at + opcode->length; at < end;) {
         uint32_t point = (unsigned char)*at++;
@@ -201,30 +238,31 @@ static maploc_status string_from_line(ml_graph *graph, const ml_opcode *opcode, 
 
 maploc_status ml_literal(ml_graph *graph, const ml_opcode *opcode, bool lasting, ml_node **node,
                          maploc_error *error) {
+    ml_node scalar;
+    if (ml_literal_scalar(opcode, &scalar)) {
+        *node = new_scalar(graph, &scalar);
+        return *node ? MAPLOC_OK : ml_fail_memory(error);
+    }
     switch (opcode->code) {
-    case ML_OP_NONE: *node = shared(graph, &graph->constants[0], ML_NODE_NONE, 0); break;
-    case ML_OP_NEWTRUE:
-    case ML_OP_NEWFALSE: *node = new_bool(graph, opcode->code == ML_OP_NEWTRUE); break;
-    case ML_OP_BININT:
-    case ML_OP_BININT1:
-    case ML_OP_BININT2: *node = new_int(graph, opcode->number); break;
     case ML_OP_LONG1:
-    case ML_OP_LONG4: *node = int_from_binary(graph, opcode, lasting); break;
+    case ML_OP_LONG4:
+        *node = ml_literal_text(graph, ML_NODE_BIG_BINARY, opcode->data, significant_length(opcode),
+                                lasting);
+        break;
     case ML_OP_INT:
     case ML_OP_LONG: ML_TRY(int_from_line(graph, opcode, node, error)); break;
-    case ML_OP_BINFLOAT: *node = new_number(graph, ML_NODE_FLOAT, opcode->number); break;
     case ML_OP_FLOAT: ML_TRY(float_from_line(graph, opcode, node, error)); break;
     case ML_OP_STRING: ML_TRY(old_string_from_line(graph, opcode, node, error)); break;
     case ML_OP_UNICODE: ML_TRY(string_from_line(graph, opcode, node, error)); break;
     case ML_OP_PERSID:
     case ML_OP_BINSTRING:
     case ML_OP_SHORT_BINSTRING:
-        *node = new_text(graph, ML_NODE_OLD_STRING, opcode->data, opcode->length, lasting);
+        *node = ml_literal_text(graph, ML_NODE_OLD_STRING, opcode->data, opcode->length, lasting);
         break;
     case ML_OP_BINUNICODE:
     case ML_OP_SHORT_BINUNICODE:
     case ML_OP_BINUNICODE8:
-        *node = new_text(graph, ML_NODE_STRING, opcode->data, opcode->length, lasting);
+        *node = ml_literal_text(graph, ML_NODE_STRING, opcode->data, opcode->length, lasting);
         break;
     case ML_OP_GLOBAL:
     case ML_OP_INST: *node = global_from_lines(graph, opcode); break;

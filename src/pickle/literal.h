@@ -4,10 +4,16 @@
 
 #include "pickle/pickle.h"
 
-/* A node that ends after `field`, with `extra` bytes behind it. NULL when out of memory. */
-#define ML_NODE_NEW(graph, kind, field, extra)                                                     \
-    ml_node_new(graph, kind, offsetof(ml_node, field) + sizeof(((ml_node *)0)->field) + (extra))
-ml_node *ml_node_new(ml_graph *graph, ml_node_kind kind, size_t nbytes);
+/* With `extra` bytes behind it, at `node + 1`. NULL when out of memory. */
+ml_node *ml_node_new(ml_graph *graph, ml_node_kind kind, size_t extra);
+
+/* Fills the node for a binary opcode of None, a bool, a float or an integer within 64 bits. False
+ * for any other. */
+bool ml_literal_scalar(const ml_opcode *opcode, ml_node *node);
+
+/* Borrows the text if it is `lasting`, and else copies it. NULL when out of memory. */
+ml_node *ml_literal_text(ml_graph *graph, ml_node_kind kind, const char *text, size_t length,
+                         bool lasting);
 
 /* For any opcode that takes nothing from the stack or the memo and gives no container. PERSID gives
  * its string and INST its global. Text is borrowed from the opcode if it is `lasting`. */

@@ -160,6 +160,15 @@ static inline const unsigned char *here(const ml_pickle_input *input) {
     return input->window + (input->position - input->window_start);
 }
 
+maploc_status ml_pickle_peek(ml_pickle_input *input, uint64_t wanted, const unsigned char **bytes,
+                             size_t *held, maploc_error *error) {
+    uint64_t last = ml_min(input->end, input->limit);
+    ML_TRY(need(input, ml_min(wanted, last - ml_min(last, input->position)), error));
+    *bytes = here(input);
+    *held = input->window_end - input->position;
+    return MAPLOC_OK;
+}
+
 static inline maploc_status take_number(ml_pickle_input *input, unsigned width, uint64_t *number,
                                         maploc_error *error) {
     ML_TRY(need(input, width, error));

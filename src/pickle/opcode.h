@@ -103,6 +103,11 @@ ml_pickle_input ml_pickle_stream(ml_pickle_read_fn read, const void *user, uint6
                                  uint64_t end);
 void ml_pickle_input_free(ml_pickle_input *input);
 
+/* Shows `*held` bytes from the position on, without moving it: at least `wanted`, unless the end or
+ * the limit comes first. They last until the input is used again. */
+maploc_status ml_pickle_peek(ml_pickle_input *input, uint64_t wanted, const unsigned char **bytes,
+                             size_t *held, maploc_error *error);
+
 typedef struct ml_opcode {
     uint8_t code;
     uint64_t start, end; /* its bytes, with the argument */

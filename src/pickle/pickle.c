@@ -3,12 +3,14 @@
 #include "base/checked.h"
 #include "base/table.h"
 #include "pickle/literal.h"
+#include "pickle/packed.h"
 
 #include <stdlib.h>
 
 typedef struct machine {
     ml_graph *graph;
     maploc_error *error;
+    ml_pickle_input *input;
     ml_opcode opcode;
     bool lasting; /* the input's bytes outlive the graph */
 
@@ -63,8 +65,15 @@ static ml_node **drop(machine *m, size_t count) {
 static maploc_status open_mark(machine *m) {
     ML_TRY(spend(m, 1));
     if (!ML_PUSH(&m->marks, m->floor)) return ml_fail_memory(m->error);
+    const ml_node *below = m->stack.count > m->floor ? top(m) : NULL;
     m->floor = m->stack.count;
-    return MAPLOC_OK;
+    if (!m->graph->pack || !below || (below->kind != ML_NODE_LIST && below->kind != ML_NODE_CALL))
+        return MAPLOC_OK;
+    ml_node *packed;
+    ML_TRY(ml_pack_batch(m->graph, m->input, &packed, m->error));
+    if (!packed) return MAPLOC_OK;
+    ML_TRY(spend(m, packed->count - 1));
+    return push(m, packed);
 }
 
 /* Leaves the group's `count` items on the stack. */
@@ -133,9 +142,9 @@ static maploc_status get(machine *m) {
 static ml_node *take_container(machine *m, ml_node_kind kind, size_t count) {
     size_t origin_bytes = m->graph->trace ? count * sizeof(ml_opcode_span) : 0;
     size_t item_bytes = count * sizeof(ml_node *);
-    ml_node *node = ML_NODE_NEW(m->graph, kind, capacity, item_bytes + origin_bytes);
+    ml_node *node = ml_node_new(m->graph, kind, item_bytes + origin_bytes);
     if (!node || count == 0) return node;
-    node->items = (ml_node **)((char *)node + offsetof(ml_node, capacity) + sizeof node->capacity);
+    node->items = (ml_node **)(node + 1);
     node->count = (uint32_t)count;
     node->capacity = count;
     memcpy(node->items, drop(m, count), item_bytes);
@@ -227,7 +236,7 @@ static maploc_status note_event(machine *m, ml_node *node) {
 static maploc_status push_call(machine *m, ml_node *callable, ml_node *arguments) {
     if (!arguments) return ml_fail_memory(m->error);
     if (arguments->kind != ML_NODE_TUPLE) return damaged(m, "a call's arguments are no tuple");
-    ml_node *node = ML_NODE_NEW(m->graph, ML_NODE_CALL, more, 0);
+    ml_node *node = ml_node_new(m->graph, ML_NODE_CALL, 0);
     ML_TRY(note_event(m, node));
     node->callable = callable;
     node->arguments = arguments;
@@ -303,7 +312,7 @@ static maploc_status literal(machine *m) {
 static maploc_status persistent(machine *m) {
     if (m->opcode.code == ML_OP_PERSID) ML_TRY(literal(m));
     ML_TRY(require(m, 1));
-    ml_node *node = ML_NODE_NEW(m->graph, ML_NODE_PERSISTENT, id, 0);
+    ml_node *node = ml_node_new(m->graph, ML_NODE_PERSISTENT, 0);
     ML_TRY(note_event(m, node));
     node->id = *drop(m, 1);
     return push(m, node);
@@ -366,10 +375,10 @@ static maploc_status step(machine *m) {
     }
 }
 
-static maploc_status run(machine *m, ml_pickle_input *input) {
+static maploc_status run(machine *m) {
     if (!ML_RESERVE(&m->stack, 32)) return ml_fail_memory(m->error);
     do {
-        ML_TRY(ml_opcode_next(input, &m->opcode, m->error));
+        ML_TRY(ml_opcode_next(m->input, &m->opcode, m->error));
         ML_TRY(step(m));
     } while (m->opcode.code != ML_OP_STOP);
     return MAPLOC_OK;
@@ -377,8 +386,8 @@ static maploc_status run(machine *m, ml_pickle_input *input) {
 
 maploc_status ml_pickle_load(ml_graph *graph, ml_pickle_input *input, ml_node **root,
                              maploc_error *error) {
-    machine m = {.graph = graph, .error = error, .lasting = !input->read};
-    maploc_status status = run(&m, input);
+    machine m = {.graph = graph, .error = error, .input = input, .lasting = !input->read};
+    maploc_status status = run(&m);
     *root = status == MAPLOC_OK ? top(&m) : NULL;
     if (status != MAPLOC_OK && error->position < 0) error->position = (int64_t)m.opcode.start;
     free(m.stack.items);

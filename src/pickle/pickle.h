@@ -25,7 +25,8 @@ typedef enum ml_node_kind {
     ML_NODE_SET,        /* items */
     ML_NODE_DICT,       /* items: key, value, key, value... */
     ML_NODE_CALL,       /* callable, arguments, more */
-    ML_NODE_PERSISTENT  /* id */
+    ML_NODE_PERSISTENT, /* id */
+    ML_NODE_PACKED      /* text, count: many items of a list; see packed.h */
 } ml_node_kind;
 
 typedef struct ml_node ml_node;
@@ -43,7 +44,6 @@ struct ml_node {
     uint8_t mark;   /* the user's; starts as 0 */
     uint32_t count; /* of items. Of a call: how often it stands in the graph's `events` */
     void *user;     /* the user's; starts as NULL */
-    /* A node is only as long as the fields of its kind. */
     union {
         int64_t integer;
         double real;
@@ -78,10 +78,11 @@ typedef struct ml_added_string {
     uint64_t start;              /* of the opcode that pushed it */
 } ml_added_string;
 
-/* Zero it, then set the first two fields. It may take several pickles, each with its own memo. */
+/* Zero it, then set the first three fields. It may take several pickles, each with its own memo. */
 typedef struct ml_graph {
     uint64_t values_left; /* what pickles may still push or memoize; past it: MAPLOC_ERROR_LIMIT */
     bool trace;           /* keep the origins of tuples' items, and `added_strings` */
+    bool pack;            /* lists may have ML_NODE_PACKED among their items */
 
     /* Persistent ids and calls, as they were made. A call stands here again for each BUILD. */
     ML_VECTOR(ml_node *) events;

@@ -60,14 +60,43 @@ static maploc_status add_named(ml_rebuild *rebuild, const char *name, ml_node *n
 /* With `keyed`, their positions from `*position` on are their keys. */
 static maploc_status add_items(ml_rebuild *rebuild, ml_node *const *items, size_t count, bool keyed,
                                int64_t *position) {
-    for (size_t i = 0; i < count; i++) {
+    ml_items rest = {.nodes = items, .count = count};
+    for (ml_node *item; (item = ml_items_next(&rest));) {
         maploc_value *value, *key = NULL;
         if (keyed) key = ml_value_new_int(rebuild->reading->arena, *position);
         if (keyed) ML_TRY(ml_rebuild_made(rebuild, key));
         ++*position;
-        ML_TRY(ml_rebuild_value(rebuild, items[i], &value));
+        ML_TRY(ml_rebuild_value(rebuild, item, &value));
         ML_TRY(add(rebuild, key, value));
     }
+    return MAPLOC_OK;
+}
+
+/* The items of a long list that holds nothing but scalars, or NULL. */
+static const ml_node *scalars_of(const ml_recipe *recipe) {
+    const ml_call_more *more = recipe->call ? recipe->call->more : NULL;
+    const ml_node *list = more ? more->elements : recipe->content; /* a deque is filled later */
+    if (recipe->value->type != MAPLOC_VALUE_LIST || !ml_node_is(list, ML_NODE_LIST)) return NULL;
+    if (recipe->state ||
+        (more && (more->entries || more->keywords || (recipe->content && recipe->content->count))))
+        return NULL;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i]->kind != ML_NODE_PACKED && !ml_node_is_scalar(list->items[i]))
+            return NULL;
+    return ml_item_count(list) > list->count ? list : NULL;
+}
+
+static maploc_status fill_flat(ml_rebuild *rebuild, const ml_node *list, maploc_value *value) {
+    ml_arena *arena = rebuild->reading->arena;
+    size_t count = ml_item_count(list);
+    ML_TRY(ml_rebuild_spend(rebuild, ML_LIMIT_VALUES, count));
+    ml_scalars *scalars = ML_NEW(arena, ml_scalars, 1);
+    if (scalars) *scalars = (ml_scalars){ML_NEW(arena, maploc_value, count), count};
+    if (!scalars || !scalars->items) return ml_fail_memory(rebuild->error);
+    ml_items rest = {.nodes = list->items, .count = list->count};
+    for (size_t i = 0; i < count; i++) ml_scalar_value(ml_items_next(&rest), &scalars->items[i]);
+    value->flat = true;
+    value->scalars = scalars;
     return MAPLOC_OK;
 }
 
@@ -246,20 +275,21 @@ static maploc_status gather(ml_rebuild *rebuild, const ml_recipe *recipe, size_t
     return MAPLOC_OK;
 }
 
+static maploc_status fill_children(ml_rebuild *rebuild, const ml_recipe *recipe) {
+    size_t visible;
+    rebuild->children.count = 0;
+    ML_TRY(gather(rebuild, recipe, &visible));
+    bool set = ml_value_set_children(rebuild->reading->arena, recipe->value,
+                                     rebuild->children.items, rebuild->children.count, visible);
+    return set ? MAPLOC_OK : ml_fail_memory(rebuild->error);
+}
+
 maploc_status ml_rebuild_fill(ml_rebuild *rebuild) {
     for (size_t i = 0; i < rebuild->recipes.count; i++) {
         ml_recipe recipe = rebuild->recipes.items[i]; /* a copy, since the queue grows */
-        size_t visible;
-        rebuild->children.count = 0;
-        ML_TRY(gather(rebuild, &recipe, &visible));
-        size_t count = rebuild->children.count;
-        if (count == 0) continue;
-        if (count > UINT32_MAX) return ml_fail_memory(rebuild->error);
-        recipe.value->children = ml_arena_copy(rebuild->reading->arena, rebuild->children.items,
-                                               count * sizeof(ml_child));
-        ML_TRY(ml_rebuild_made(rebuild, recipe.value->children));
-        recipe.value->count = (uint32_t)visible;
-        recipe.value->hidden = (uint32_t)(count - visible);
+        const ml_node *scalars = scalars_of(&recipe);
+        ML_TRY(scalars ? fill_flat(rebuild, scalars, recipe.value)
+                       : fill_children(rebuild, &recipe));
     }
     return MAPLOC_OK;
 }

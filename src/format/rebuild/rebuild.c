@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "format/rebuild/rules.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* What a node's `user` points at. For a global it is always its meaning. */
@@ -41,6 +42,7 @@ maploc_status ml_rebuild_load(ml_rebuild *rebuild, ml_pickle_input *input, ml_no
     ml_limits *limits = &rebuild->reading->limits;
     ml_graph *graph = &rebuild->graph;
     uint64_t most = limits->most[ML_LIMIT_VALUES];
+    graph->pack = true;
     graph->values_left = most - limits->spent[ML_LIMIT_VALUES];
     input->limit = ml_add_saturating(input->position, limits->most[ML_LIMIT_PICKLE_BYTES]);
     maploc_status status = ml_pickle_load(graph, input, root, rebuild->error);
@@ -123,20 +125,27 @@ static bool runs_in_order(const ml_call *call) {
     return call->meaning && call->meaning->rule && call->meaning->rule->time == ML_IN_ORDER;
 }
 
-static maploc_status number_value(ml_rebuild *rebuild, const ml_node *node, maploc_value_type type,
-                                  maploc_value **value) {
-    *value = ml_value_new(rebuild->reading->arena, type);
-    if (*value) (*value)->integer = node->integer; /* a float's bits too */
-    return ml_rebuild_made(rebuild, *value);
+void ml_scalar_value(const ml_node *node, maploc_value *value) {
+    static const uint8_t types[] = {[ML_NODE_NONE] = MAPLOC_VALUE_NONE,
+                                    [ML_NODE_BOOL] = MAPLOC_VALUE_BOOL,
+                                    [ML_NODE_INT] = MAPLOC_VALUE_INT,
+                                    [ML_NODE_FLOAT] = MAPLOC_VALUE_FLOAT};
+    assert(ml_node_is_scalar(node));
+    value->type = types[node->kind];
+    value->integer = node->integer; /* a float's bits too */
 }
 
 static maploc_status plain_value(ml_rebuild *rebuild, ml_node *node, maploc_value **value) {
     ml_recipe recipe = {.content = node};
     switch (node->kind) {
-    case ML_NODE_NONE: return number_value(rebuild, node, MAPLOC_VALUE_NONE, value);
-    case ML_NODE_BOOL: return number_value(rebuild, node, MAPLOC_VALUE_BOOL, value);
-    case ML_NODE_INT: return number_value(rebuild, node, MAPLOC_VALUE_INT, value);
-    case ML_NODE_FLOAT: return number_value(rebuild, node, MAPLOC_VALUE_FLOAT, value);
+    case ML_NODE_NONE:
+    case ML_NODE_BOOL:
+    case ML_NODE_INT:
+    case ML_NODE_FLOAT:
+        *value = ML_NEW(rebuild->reading->arena, maploc_value, 1);
+        if (*value) ml_scalar_value(node, *value);
+        return ml_rebuild_made(rebuild, *value);
+    case ML_NODE_PACKED: return ml_fail_malformed(rebuild, "a long list in place of a short one");
     case ML_NODE_BIG_BINARY:
     case ML_NODE_BIG_DIGITS: return ml_rebuild_big_int(rebuild, node, value);
     case ML_NODE_STRING:

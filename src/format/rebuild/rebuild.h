@@ -4,7 +4,7 @@
 #define ML_FORMAT_REBUILD_REBUILD_H
 
 #include "format/reading.h"
-#include "pickle/pickle.h"
+#include "pickle/packed.h"
 
 /* A storage of the catalog as a pickle refers to it, which may be a view of part of it. */
 typedef struct ml_stored {
@@ -77,6 +77,10 @@ maploc_status ml_unpickle_block(ml_reading *reading, const void *data, size_t nb
 
 /* A node's value. A container gets its children only at the end of the run. */
 maploc_status ml_rebuild_value(ml_rebuild *rebuild, ml_node *node, maploc_value **value);
+
+/* Makes a zeroed value that of a scalar node. */
+void ml_scalar_value(const ml_node *node, maploc_value *value);
+
 void ml_rebuild_set_value(ml_node *node, maploc_value *value);
 
 /* The storage that a node stands for, or NULL. Takes NULL. */

@@ -9,12 +9,13 @@
 maploc_status ml_rebuild_dims(ml_rebuild *rebuild, const ml_node *node) {
     if (ml_node_calls(node, "torch.Size")) node = ml_node_item(node->arguments, 0);
     if (!ml_node_is_sequence(node)) return ml_fail_malformed(rebuild, "a shape or its strides");
-    ML_TRY(ml_limit_check(&rebuild->reading->limits, ML_LIMIT_DIMS, node->count, rebuild->error));
-    if (!ML_RESERVE(&rebuild->dims, node->count + 1)) return ml_fail_memory(rebuild->error);
-    for (size_t i = 0; i < node->count; i++) {
-        if (node->items[i]->kind != ML_NODE_INT)
-            return ml_fail_malformed(rebuild, "a shape or its strides");
-        rebuild->dims.items[rebuild->dims.count++] = node->items[i]->integer;
+    size_t count = ml_item_count(node);
+    ML_TRY(ml_limit_check(&rebuild->reading->limits, ML_LIMIT_DIMS, count, rebuild->error));
+    if (!ML_RESERVE(&rebuild->dims, count + 1)) return ml_fail_memory(rebuild->error);
+    ml_items rest = {.nodes = node->items, .count = node->count};
+    for (const ml_node *item; (item = ml_items_next(&rest));) {
+        if (item->kind != ML_NODE_INT) return ml_fail_malformed(rebuild, "a shape or its strides");
+        rebuild->dims.items[rebuild->dims.count++] = item->integer;
     }
     return MAPLOC_OK;
 }
@@ -168,14 +169,15 @@ static bool write_number(const ml_node *node, maploc_dtype dtype, unsigned char 
 /* `storage` has its tag and dtype. */
 static maploc_status storage_from_list(ml_rebuild *rebuild, const ml_node *list, ml_storage storage,
                                        ml_stored *stored) {
-    size_t size = maploc_dtype_size(storage.dtype);
-    ML_TRY(ml_rebuild_spend(rebuild, ML_LIMIT_VALUES, list->count));
-    unsigned char *block = malloc(list->count * size + 1);
+    size_t size = maploc_dtype_size(storage.dtype), count = ml_item_count(list);
+    ml_items rest = {.nodes = list->items, .count = list->count};
+    ML_TRY(ml_rebuild_spend(rebuild, ML_LIMIT_VALUES, count));
+    unsigned char *block = malloc(count * size + 1);
     if (!block) return ml_fail_memory(rebuild->error);
-    ML_TRY(ml_reading_add_block(rebuild->reading, block, list->count * size, &storage.record,
+    ML_TRY(ml_reading_add_block(rebuild->reading, block, count * size, &storage.record,
                                 rebuild->error));
-    for (size_t i = 0; i < list->count; i++)
-        if (!write_number(list->items[i], storage.dtype, block + i * size))
+    for (size_t i = 0; i < count; i++)
+        if (!write_number(ml_items_next(&rest), storage.dtype, block + i * size))
             return ml_fail(rebuild->error, MAPLOC_ERROR_UNSUPPORTED,
                            "a list of numbers cannot be read as %s; load the file in PyTorch and "
                            "write it with torch.save",
