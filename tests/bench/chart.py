@@ -2,10 +2,12 @@
 
 from html import escape
 
+from rows import Row
+
 LEFT, BARS, LINE = 270, 400, 26
 
 
-def chart(row):
+def chart(row: Row) -> str:
     contenders = sorted(row.contenders, key=lambda contender: contender.median)
     width, height = LEFT + BARS + 80, LINE * (len(contenders) + 2)
     parts = [

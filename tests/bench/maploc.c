@@ -1,26 +1,5 @@
 /* bench_maploc load|float32|list|map|cuda FILE: one timed load with the default options. */
-#include "measure.h"
-
-#include <maploc/maploc.h>
-#include <stdlib.h>
-#include <string.h>
-
-static maploc_error error;
-
-static void require(bool worked) {
-    if (worked) return;
-    fprintf(stderr, "%s\n", error.message);
-    exit(1);
-}
-
-static uint32_t digest_of(const maploc_checkpoint *model) {
-    uint32_t sum = 0, crc;
-    for (size_t i = 0; i < maploc_tensor_count(model); i++) {
-        require(maploc_digest(maploc_tensor_at(model, i), &crc, &error) == MAPLOC_OK);
-        sum += crc;
-    }
-    return sum;
-}
+#include "library.h"
 
 int main(int argc, char **argv) {
     if (argc != 3) return 2;
@@ -55,7 +34,7 @@ int main(int argc, char **argv) {
     wait_for_the_others();
     if (!model) model = maploc_load_index(index, map, &options, &error);
     require(model);
-    print_result(start, end, digest_of(model));
+    print_result(start, end, digest_of(model, 1));
     maploc_close(model);
     maploc_index_close(index);
     maploc_policy_free(policy);

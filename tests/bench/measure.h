@@ -60,9 +60,11 @@ static inline void wait_for_the_others(void) {
     while (getchar() != EOF) continue;
 }
 
+/* The peak is -1 where the system does not tell it. */
 static inline void print_result(moment start, moment end, uint32_t digest) {
+    long peak = end.peak_kib ? (end.peak_kib - start.peak_kib) * 1024 : -1;
     printf("{\"start\": %.6f, \"end\": %.6f, \"peak\": %ld, \"digest\": %u}\n", start.seconds,
-           end.seconds, (end.peak_kib - start.peak_kib) * 1024, (unsigned)digest);
+           end.seconds, peak, (unsigned)digest);
 }
 
 #endif

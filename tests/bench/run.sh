@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Usage: tests/bench/run.sh [--rounds N] [--rows ROW...] [--folder FOLDER] [--chart FILE.svg]
+# Usage: tests/bench/run.sh [--rounds N] [--rows ROW...] [--size SHARE] [--against BUILD_DIR]
+#                           [--folder FOLDER] [--chart FILE.svg]
 # Installs PyTorch in a virtualenv, builds, makes the files and runs the benchmark.
 set -euo pipefail
 # shellcheck source=cmake/setup.sh
@@ -11,5 +12,5 @@ install_dependencies libcmocka-dev libjansson-dev python3 python3-venv
 need_venv
 build=$build-bench
 configure "$build" -DMAPLOC_TESTS=ON -DMAPLOC_ASSERTS=OFF
-compile "$build" bench_maploc bench_floor
+compile "$build" bench
 exec "$venv/bin/python" "$root/tests/bench/bench.py" "$build/bin" --folder "$build/bench-files" "$@"

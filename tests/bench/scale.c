@@ -1,9 +1,8 @@
 /* bench_scale WORK FILE: what one kind of work costs on a checkpoint with very many tensors or
  * values, as a line of JSON. scale.py writes the files, runs this and judges the figures. */
-#include "measure.h"
+#include "library.h"
 
 #include <malloc.h>
-#include <maploc/maploc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,14 +12,7 @@ enum {
     LONGEST_NAME = 128
 };
 
-static maploc_error error;
 static const char *path;
-
-static void require(bool worked) {
-    if (worked) return;
-    fprintf(stderr, "bench_scale: %s\n", error.message);
-    exit(1);
-}
 
 static void print_figure(const char *name, double value) {
     static const char *before = "{";
@@ -196,7 +188,8 @@ static void load_floats(void) {
     long before = peak_kib();
     maploc_checkpoint *model = load_all();
     size_t count = maploc_value_count(maploc_get(model, "losses"));
-    require(count);
+    snprintf(error.message, sizeof error.message, "no list, or no peak from the system");
+    require(count && before);
     print_figure("peak_per_value", (double)(peak_kib() - before) * 1024 / (double)count);
     maploc_close(model);
 }
