@@ -47,3 +47,5 @@ foreach(folder ${folders})
   get_filename_component(folder ${folder} DIRECTORY)
   add_subdirectory(${folder})
 endforeach()
+# Last, since it gathers programs from the others.
+add_subdirectory(gpu/bundle)

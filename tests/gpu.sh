@@ -1,72 +1,87 @@
 #!/usr/bin/env bash
 # Usage: tests/gpu.sh               build the GPU cases and run them on this machine's GPUs
-#        tests/gpu.sh bundle DIR    build them into a folder that runs elsewhere, as DIR/gpu.sh
-#        DIR/gpu.sh [simulated]     run a bundle; `simulated` tries it without a GPU
-# Without a GPU it says "skipped" and exits with 77. The cases fill the GPUs' memory and compare
-# what is free, so run them on idle GPUs.
-#
-# A bundle needs no network, compiler, CUDA toolkit or other package: only bash and coreutils, the
-# NVIDIA driver, and a glibc as new as that of the machine that built it.
+#        tests/gpu.sh bundle DIR    make a folder that gathers all GPU evidence elsewhere, as DIR/gpu.sh
+# Without a GPU the first says "skipped" and exits with 77, as both do without the CUDA toolkit. The
+# cases fill the GPUs' memory and compare what is free, so run them on idle GPUs.
+# docs/gpu-report.md says more.
 set -euo pipefail
+# shellcheck source=cmake/setup.sh
+source "$(dirname "$(readlink -f "$0")")/../cmake/setup.sh"
 
-here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-programs=(gpu_cases_real gpu_cases_simulated)
+MOST_MIB=40
+# They keep their paths in the bundle, so that the scripts find each other as they do here.
+carried=(tests/fixtures/made tests/fixtures/describe.py 'tests/bench/*.py' 'tests/gpu/bundle/*.py'
+    examples/model/bundled.pt)
 
-usage() {
-    echo "Usage: tests/gpu.sh [bundle DIR], or in a bundle: gpu.sh [simulated]" >&2
-    exit 2
-}
-
-run_bundle() {
-    [[ $# -le 1 && -x $here/bin/gpu_cases_${1:-real} ]] || usage
-    export MAPLOC_FIXTURES=$here/fixtures
-    export LD_LIBRARY_PATH=$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-    exec "$here/bin/gpu_cases_${1:-real}"
-}
-
-build_programs() {
-    # shellcheck source=cmake/setup.sh
-    source "$here/../cmake/setup.sh"
+build_target() {
     install_dependencies libcmocka-dev libjansson-dev python3
     configure "$build" -DMAPLOC_TESTS=ON
     if ! grep -q gpu_cases "$build/tests/gpu/CTestTestfile.cmake"; then
         echo "skipped: $build is configured without CUDA; the cases need the CUDA toolkit"
         exit 77
     fi
-    compile "$build" "${programs[@]}"
+    compile "$build" "$1"
 }
 
-# glibc stays the host's, since the driver's library is built against that.
+# glibc stays the host's, since the driver's library is built against that. cuBLAS is found there.
 copy_libraries() {
     local library
-    ldd "$1" | awk '$2 == "=>" { print $3 }' | while read -r library; do
+    ldd "$@" | awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | sort -u | while read -r library; do
         case ${library##*/} in
-        libc.so.* | libm.so.* | libdl.so.* | librt.so.* | libpthread.so.*) ;;
-        *) cp --dereference "$library" "$2" ;;
+        libc.so.* | libm.so.* | libdl.so.* | librt.so.* | libpthread.so.* | libgcc_s.*) ;;
+        libmaploc.* | libcublas*) ;;
+        libz.* | libbz2.* | liblzma.* | libzstd.* | libcrypto.* | libssl.* | libstdc++.*)
+            cp --dereference "$library" spare
+            ;;
+        *) cp --dereference "$library" lib ;;
         esac
     done
 }
 
-make_bundle() {
-    local folder=$1 program
-    mkdir -p "$folder"/{bin,lib,fixtures}
-    for program in "${programs[@]}"; do
-        cp "$build/bin/$program" "$folder/bin"
-        copy_libraries "$build/bin/$program" "$folder/lib"
-    done
-    cp --force --recursive "$here/fixtures/made/." "$folder/fixtures"
-    cp "$here/gpu.sh" "$folder"
-    say "Copy $folder to a machine with a GPU, and run gpu.sh in it."
+setting() {
+    sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt"
 }
 
-if [[ -d $here/bin ]]; then
-    run_bundle "$@"
-elif (($# == 0)); then
-    build_programs
+describe_build() {
+    local commit glibc
+    commit=$(git -C "$root" describe --always --dirty 2>/dev/null || echo unknown)
+    glibc=$(objdump -T real/* lib/* spare/* | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -n 1)
+    echo "Built from commit $commit ($(setting CMAKE_BUILD_TYPE), asserts $(setting MAPLOC_ASSERTS))" \
+        "for $(uname -m) with glibc ${glibc#*_} or later."
+}
+
+make_bundle() {
+    local folder=$1 path file size
+    [[ ! -e $folder || -e $folder/steps.sh || -z $(ls -A "$folder") ]] ||
+        die "$folder holds something else than a bundle: name a new or an empty folder."
+    build_target gpu_bundle
+    mkdir -p "$folder"
+    cd "$folder"
+    folder=$PWD
+    install -m 644 "$root"/tests/gpu/bundle/{steps,cases}.sh .
+    install "$root/tests/gpu/bundle/run.sh" gpu.sh
+    rm -rf real simulated lib spare tests examples
+    mkdir real simulated lib spare
+    while read -r path file; do
+        strip --strip-debug -o "$path" "$file"
+    done <"$build/tests/gpu/bundle/manifest.txt"
+    copy_libraries real/* simulated/*
+    # shellcheck disable=SC2068
+    (cd "$root" && cp --recursive --parents ${carried[@]} "$folder")
+    python3 -c 'import json, sys; print(*json.load(sys.stdin)["logits"]["sample"])' \
+        <"$root/tests/examples/expected.json" >logits.txt
+    describe_build >build.txt
+    size=$(du --summarize --apparent-size --block-size=1M | cut -f 1)
+    ((size < MOST_MIB)) || die "$folder takes $size MiB, and a bundle must stay under $MOST_MIB."
+    say "Copy $folder ($size MiB) to a machine with a GPU, and run gpu.sh in it."
+}
+
+if (($# == 0)); then
+    build_target gpu_cases_real
     exec "$build/bin/gpu_cases_real"
 elif [[ $# == 2 && $1 == bundle ]]; then
-    build_programs
     make_bundle "$2"
 else
-    usage
+    say "Usage: tests/gpu.sh [bundle DIR]"
+    exit 2
 fi

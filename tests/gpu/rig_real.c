@@ -1,3 +1,4 @@
+/* The rig for real GPUs. No test can run it without one, so it holds as little as it can. */
 #include "gpu/gpu.h"
 
 #include <cuda.h>

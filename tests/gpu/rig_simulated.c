@@ -2,9 +2,11 @@
 #include "simulated/simulated.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
+/* GPU_CASES_ON_ONE_GPU rehearses the most common real machine. */
 int rig_begin(void **state) {
-    sim_reset(3, (uint64_t)8 << 30);
+    sim_reset(getenv("GPU_CASES_ON_ONE_GPU") ? 1 : 3, (uint64_t)8 << 30);
     return 0;
 }
 
