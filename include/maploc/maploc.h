@@ -385,7 +385,9 @@ MAPLOC_API const maploc_tensor *maploc_value_array(const maploc_value *value);
 /* ==== 5. Open, plan, carry out: the three steps of maploc_load =============================== */
 
 /* What a checkpoint holds, read without its weights. Immutable. It keeps its files open, so
- * renaming another version over them does not reach it. */
+ * renaming another version over them, or deleting them, does not reach it, unless they are too many
+ * for `ulimit -n`. Once one has been written to, loads, checks and remaps fail with
+ * MAPLOC_ERROR_CORRUPT and the system_error ESTALE. */
 typedef struct maploc_index maploc_index;
 
 /* Takes the paths that maploc_load does. The caller frees the result of each way to open with
@@ -407,7 +409,8 @@ MAPLOC_API maploc_index *maploc_open_memory(const void *data, size_t nbytes,
  * from several threads at once, unless the threads option is 1. */
 typedef int64_t (*maploc_read_fn)(void *buffer, size_t nbytes, uint64_t offset, void *user);
 
-/* A checkpoint in an object store, an archive or anything else that reads by position. */
+/* A checkpoint of one file, in anything that reads by position. For shards and folders, and for
+ * errors in your own words, see maploc/store.h. */
 typedef struct maploc_reader {
     size_t size;      /* sizeof(maploc_reader) */
     const char *name; /* for messages; may be NULL */
@@ -723,7 +726,8 @@ typedef enum maploc_finding_kind {
     MAPLOC_FINDING_DEFAULT_DEVICE = 12,  /* code makes a tensor with no device, so on the CPU */
     MAPLOC_FINDING_LOST_CONSTANT = 13,   /* saving has lost a part of the model */
     MAPLOC_FINDING_NESTED_DEVICE = 14,   /* a device in a checkpoint or source held as a value */
-    MAPLOC_FINDING_HOST_ONLY = 15        /* PyTorch takes this only on the CPU */
+    MAPLOC_FINDING_HOST_ONLY = 15,       /* PyTorch takes this only on the CPU */
+    MAPLOC_FINDING_STORE = 16            /* a store's warning: see maploc/store.h */
 } maploc_finding_kind;
 
 /* Library-owned, and valid as long as its report. Text that does not apply is NULL. */
@@ -789,6 +793,7 @@ MAPLOC_API maploc_report *maploc_remap(const maploc_index *index, const char *ou
 }
 #endif
 
+#include <maploc/store.h>
 #include <maploc/workspace.h>
 
 #endif

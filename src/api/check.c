@@ -9,6 +9,7 @@
 static maploc_status begin(const maploc_index *index, maploc_report **report, maploc_error *error) {
     if (!index)
         return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the index is NULL; get one from maploc_open");
+    ML_TRY(ml_index_confirm(index, MAPLOC_OK, error));
     return ml_report_new(report, error);
 }
 
@@ -28,7 +29,8 @@ maploc_report *maploc_find_devices(const maploc_index *index, const maploc_optio
     maploc_options ours;
     maploc_status status = begin(index, &report, error);
     if (status == MAPLOC_OK) status = ml_options_read(options, &ours, error);
-    if (status == MAPLOC_OK) status = ml_note_devices(index, &ours, report, error);
+    if (status == MAPLOC_OK)
+        status = ml_index_confirm(index, ml_note_devices(index, &ours, report, error), error);
     return finish(index, status, report, error);
 }
 
@@ -55,7 +57,9 @@ maploc_report *maploc_check(const maploc_index *index, maploc_map map, maploc_de
     if (status == MAPLOC_OK) status = ml_device_normalize(&input, error);
     if (status == MAPLOC_OK) status = read_setting(options, &ours, error);
     if (status == MAPLOC_OK)
-        status = ml_check_placement(index, map, input, &ours.options, &ours.facts, report, error);
+        status = ml_index_confirm(
+            index, ml_check_placement(index, map, input, &ours.options, &ours.facts, report, error),
+            error);
     return finish(index, status, report, error);
 }
 

@@ -1,7 +1,9 @@
 /* What an open checkpoint holds. */
 #include "format/index.h"
 
+#include "base/report.h"
 #include "catalog/value.h"
+#include "source/store.h"
 
 #include <string.h>
 
@@ -33,4 +35,20 @@ const maploc_value *maploc_index_get(const maploc_index *index, const char *path
 
 const maploc_value *maploc_index_metadata(const maploc_index *index) {
     return index ? index->catalog->metadata : NULL;
+}
+
+maploc_report *maploc_store_warnings(const maploc_index *index, maploc_error *error) {
+    maploc_error spare;
+    error = ml_error_begin(error, &spare);
+    if (!index) {
+        ml_error_set(error, MAPLOC_ERROR_ARGUMENT, "the index is NULL; get one from maploc_open");
+        return NULL;
+    }
+    maploc_report *report;
+    ml_store *store = ml_source_store(index->sources.items[0]);
+    if (ml_report_new(&report, error) == MAPLOC_OK &&
+        (!store || ml_store_report_warnings(store, report, error) == MAPLOC_OK))
+        return report;
+    maploc_report_free(report);
+    return NULL;
 }

@@ -1,20 +1,31 @@
 /* Loading, and looking at the result. */
 #include "api/plan.h"
 #include "catalog/value.h"
+#include "format/index.h"
 #include "model/checkpoint.h"
 
 #include <string.h>
 
+static maploc_status carry_out(const maploc_plan *plan, maploc_checkpoint **model,
+                               maploc_error *error) {
+    ML_TRY(ml_index_confirm(plan->index, MAPLOC_OK, error));
+    maploc_status status = ml_checkpoint_load(plan->plan, &plan->options, model, error);
+    return ml_index_confirm(plan->index, status, error);
+}
+
 maploc_checkpoint *maploc_carry_out(const maploc_plan *plan, maploc_error *error) {
     maploc_error spare;
     error = ml_error_begin(error, &spare);
-    maploc_checkpoint *model = NULL;
-    if (!plan)
+    if (!plan) {
         ml_error_set(error, MAPLOC_ERROR_ARGUMENT,
                      "the plan is NULL; get one from maploc_plan_new");
-    else if (ml_checkpoint_load(plan->plan, &plan->options, &model, error) != MAPLOC_OK)
-        ml_error_in_file(error, plan->plan->catalog->name);
-    return model;
+        return NULL;
+    }
+    maploc_checkpoint *model = NULL;
+    if (carry_out(plan, &model, error) == MAPLOC_OK) return model;
+    ml_error_in_file(error, plan->plan->catalog->name);
+    ml_checkpoint_free(model);
+    return NULL;
 }
 
 maploc_checkpoint *maploc_load_index(const maploc_index *index, maploc_map map,

@@ -24,7 +24,7 @@ maploc_status maploc_policy_read_file(maploc_policy *policy, const char *path) {
     }
     ml_source *source = NULL;
     char *text = NULL;
-    maploc_status status = ml_source_open_path(path, false, &source, &error);
+    maploc_status status = ml_source_open_path(path, &source, &error);
     if (status == MAPLOC_OK) status = read_text(source, &text, &error);
     if (status == MAPLOC_OK) {
         status = ml_policy_read(policy, text, source->size, path);

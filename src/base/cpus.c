@@ -1,8 +1,9 @@
 #include "base/cpus.h"
 
+#include "base/os/file.h"
+
 #include "base/checked.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,10 +18,7 @@ enum {
 static void read_text(const char *folder, const char *name, char text[TEXT_BYTES]) {
     char path[2 * TEXT_BYTES];
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = descriptor < 0 ? 0 : read(descriptor, text, TEXT_BYTES - 1);
-    text[length > 0 ? length : 0] = '\0';
-    if (descriptor >= 0) close(descriptor);
+    ml_os_read_text(path, text, TEXT_BYTES);
 }
 
 /* Version 2 has "QUOTA PERIOD" in one file, version 1 a file for each. */

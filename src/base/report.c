@@ -78,9 +78,9 @@ void maploc_report_free(maploc_report *report) {
 
 const char *maploc_finding_kind_name(maploc_finding_kind kind) {
     static const char *const names[] = {
-        "unknown",        "missing",          "unexpected",     "shape",
-        "dtype",          "absent_device",    "weights_device", "spread",
-        "code_device",    "attribute_device", "device_call",    "module_prefix",
-        "default_device", "lost_constant",    "nested_device",  "host_only"};
+        "unknown",       "missing",        "unexpected",     "shape",         "dtype",
+        "absent_device", "weights_device", "spread",         "code_device",   "attribute_device",
+        "device_call",   "module_prefix",  "default_device", "lost_constant", "nested_device",
+        "host_only",     "store"};
     return names[(size_t)kind < ML_COUNT_OF(names) ? kind : 0];
 }

@@ -1,29 +1,27 @@
 /* The host as a device. */
 #include "base/error.h"
+#include "base/os/file.h"
 #include "base/pages.h"
 #include "base/text.h"
 #include "device/device.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
-    LINE_BYTES = 256
+    TABLE_BYTES = 1024 /* the facts that we want stand at the top */
 };
 
-/* The value of "KEY : value" in one of Linux's tables, kept in `line`; NULL where there is none. */
-static const char *system_fact(const char *path, const char *key, char line[LINE_BYTES]) {
-    FILE *table = fopen(path, "re");
-    if (!table) return NULL;
-    const char *value = NULL;
-    while (!value && fgets(line, LINE_BYTES, table))
-        if (strncmp(line, key, strlen(key)) == 0) value = strchr(line, ':');
-    fclose(table);
-    if (!value) return NULL;
+/* The value of "KEY : value" in one of Linux's tables, kept in `table`; NULL where there is none.
+ */
+static const char *system_fact(const char *path, const char *key, char table[TABLE_BYTES]) {
+    ml_os_read_text(path, table, TABLE_BYTES);
+    char *line = strstr(table, key);
+    if (!line) return NULL;
     line[strcspn(line, "\n")] = '\0';
-    return value + strspn(value, ": \t");
+    const char *value = strchr(line, ':');
+    return value ? value + strspn(value, ": \t") : NULL;
 }
 
 static int count(maploc_error *reason) {
@@ -33,16 +31,16 @@ static int count(maploc_error *reason) {
 
 static maploc_status describe(int index, char *text, size_t capacity, maploc_error *error) {
     (void)index, (void)error;
-    char line[LINE_BYTES];
-    const char *make = system_fact("/proc/cpuinfo", "model name", line);
+    char table[TABLE_BYTES];
+    const char *make = system_fact("/proc/cpuinfo", "model name", table);
     ml_printable(text, capacity, make ? make : "CPU");
     return MAPLOC_OK;
 }
 
 static maploc_status memory(uint64_t *free_bytes, uint64_t *total_bytes, maploc_error *error) {
     (void)error;
-    char line[LINE_BYTES];
-    const char *available_kib = system_fact("/proc/meminfo", "MemAvailable", line);
+    char table[TABLE_BYTES];
+    const char *available_kib = system_fact("/proc/meminfo", "MemAvailable", table);
     *total_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     *free_bytes = available_kib ? strtoull(available_kib, NULL, 10) * 1024 : *total_bytes;
     return MAPLOC_OK;

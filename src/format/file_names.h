@@ -3,12 +3,26 @@
 #ifndef ML_FORMAT_FILE_NAMES_H
 #define ML_FORMAT_FILE_NAMES_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/arena.h"
 
 bool ml_ends_with(const char *text, const char *end);
 
 /* The length of the name without an extension that checkpoints have, such as ".pth.tar"; or 0. */
 size_t ml_checkpoint_stem(const char *name, size_t length);
+
+/* A name as Hugging Face's libraries build it. All of these are of the model "model.fp16", which is
+ * a variant in the family "model":
+ *
+ *     model.fp16.safetensors                   pytorch_model.fp16.bin
+ *     model.fp16-00001-of-00002.safetensors    model-00001-of-00002.fp16.safetensors
+ *     model.safetensors.index.fp16.json        model.safetensors.fp16.index.json */
+typedef struct ml_file_name {
+    const char *model, *family; /* NULL unless it names weights or an index of them */
+    bool is_index, is_shard, is_variant;
+    bool safetensors; /* an index is of the format that it names */
+} ml_file_name;
+
+/* False when out of memory. */
+bool ml_file_name_parse(const char *name, ml_arena *arena, ml_file_name *parsed);
 
 #endif

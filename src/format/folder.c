@@ -1,39 +1,60 @@
-/* Chooses the checkpoint in a folder, by the names of its files:
- *
- * 1. Hidden files, numbered shards and the files with a trainer's state are no candidates.
- * 2. Of one model's files, the safetensors ones count; "pytorch_model" is the same as "model".
- * 3. An index beats a single file, and "model" beats other names. A tie is an error. */
+#include "format/folder.h"
+
 #include "base/checked.h"
 #include "format/file_names.h"
-#include "format/readers.h"
 #include "format/refusal.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum {
-    NAMED = 6
+    NAMED = 6,           /* in a message */
+    FOLDERS_SEARCHED = 8 /* for a checkpoint that was unpacked */
 };
 
+enum {
+    RANK_NONE,
+    RANK_LAST_RESORT,
+    RANK_FILE, /* and one more for the name "model" */
+    RANK_INDEX = RANK_FILE + 2
+};
+
+/* Weights, or an index of them. */
 typedef struct file {
     const char *name;
-    const char *model; /* the name without its extensions; NULL unless it is a candidate */
-    bool index, safetensors;
-    int rank; /* the highest wins; 0 is out of the running */
+    ml_file_name is;
+    bool lacks_shards;
+    int rank; /* the highest wins */
 } file;
 
-typedef struct listing {
-    ml_arena arena;
+typedef struct folder {
+    ml_store *store;
+    const char *path; /* ends in "/", or is empty */
+    ml_folder_names listing;
     ML_VECTOR(file) files;
-    bool distributed, unpacked, has_safetensors;
-    const char *shard; /* one numbered shard, if there is any */
-} listing;
+    size_t weights[2]; /* files that are no index: in other formats, and as safetensors */
+} folder;
+
+/* ---- Listing ---- */
+
+static maploc_status list(folder *in, ml_store *store, const char *parent, const char *name,
+                          maploc_error *error) {
+    const char *slash = !name[0] || ml_ends_with(name, "/") ? "" : "/";
+    in->store = store;
+    in->path = ml_arena_format(&in->listing.arena, "%s%s%s", parent, name, slash);
+    return in->path ? ml_store_list(store, in->path, &in->listing, error) : ml_fail_memory(error);
+}
+
+static void free_folder(folder *in) {
+    free(in->files.items);
+    ml_folder_names_free(&in->listing);
+}
+
+static bool has(const folder *in, const char *name) {
+    return ml_folder_names_find(&in->listing, name) != NULL;
+}
 
 static bool is_trainer_state(const char *name) {
     static const char *const starts[] = {"training_args.", "optimizer.", "scheduler.", "scaler.",
@@ -43,155 +64,241 @@ static bool is_trainer_state(const char *name) {
     return false;
 }
 
-/* The length of "model" in "model.safetensors" and "model.safetensors.index.json"; else 0. */
-static size_t model_length(const char *name, bool *index) {
-    static const char suffix[] = ".index.json";
-    *index = ml_ends_with(name, suffix);
-    if (!*index) return ml_checkpoint_stem(name, strlen(name));
-    if (strstr(name, ".h5.") || strstr(name, ".msgpack.")) return 0; /* TensorFlow's and Flax's */
-    size_t length = strlen(name) - strlen(suffix), stem = ml_checkpoint_stem(name, length);
-    return stem ? stem : length;
-}
-
-static bool has(DIR *folder, const char *inner, const char *name) {
-    char path[512];
-    snprintf(path, sizeof path, "%s/%s", inner, name);
-    struct stat facts;
-    return fstatat(dirfd(folder), path, &facts, 0) == 0;
-}
-
-static bool is_unpacked(DIR *folder, const char *inner) {
-    return (has(folder, inner, "data.pkl") && has(folder, inner, "data")) ||
-           (has(folder, inner, "model.json") && has(folder, inner, "tensors"));
-}
-
-static bool add_file(listing *list, DIR *folder, const char *name) {
-    file one = {.name = ml_arena_text(&list->arena, name, strlen(name))};
-    if (!one.name) return false;
-    size_t length = model_length(name, &one.index);
-    list->distributed |= ml_ends_with(name, ".distcp");
-    list->has_safetensors |= ml_ends_with(name, ".safetensors");
-    if (has(folder, name, ".")) {
-        list->unpacked |= is_unpacked(folder, name);
-    } else if (length > 0 && !one.index && fnmatch("*[0-9]-of-[0-9]*", name, 0) == 0) {
-        list->shard = one.name;
-    } else if (length > 0 && !is_trainer_state(name)) {
-        size_t skipped = length > 8 && strncmp(name, "pytorch_", 8) == 0 ? 8 : 0;
-        one.model = ml_arena_text(&list->arena, name + skipped, length - skipped);
-        if (!one.model) return false;
-        one.safetensors = strstr(name, ".safetensors") != NULL;
-    }
-    return ML_PUSH(&list->files, one);
-}
-
-static maploc_status list_files(DIR *folder, listing *list, maploc_error *error) {
-    list->unpacked = is_unpacked(folder, ".");
-    for (;;) {
-        errno = 0;
-        const struct dirent *entry = readdir(folder);
-        if (!entry) break;
-        if (entry->d_name[0] != '.' && !add_file(list, folder, entry->d_name))
-            return ml_fail_memory(error);
-    }
-    return errno ? ml_fail_system(error, MAPLOC_ERROR_IO, errno, "cannot list the folder")
-                 : MAPLOC_OK;
-}
-
-/* Candidates come first, those of one model together and its safetensors before the rest. */
+/* A family's files stand together, the plain model first, and its safetensors before the rest. */
 static int by_model(const void *left, const void *right) {
     const file *a = left, *b = right;
-    int order = a->model && b->model ? strcmp(a->model, b->model) : !a->model - !b->model;
-    if (order == 0) order = b->safetensors - a->safetensors;
+    int order = strcmp(a->is.family, b->is.family);
+    if (order == 0) order = strcmp(a->is.model, b->is.model);
+    if (order == 0) order = b->is.safetensors - a->is.safetensors;
     return order ? order : strcmp(a->name, b->name);
 }
 
-/* Gives the highest rank. A download of "*.json" and "*.bin" brings a safetensors index without
- * its shards, which counts only if nothing else does. */
-static int rank_files(listing *list) {
-    const char *in_safetensors = "";
-    int best = 0;
-    for (size_t i = 0; i < list->files.count && list->files.items[i].model; i++) {
-        file *one = &list->files.items[i];
-        if (!one->safetensors && strcmp(one->model, in_safetensors) == 0) continue;
-        if (one->safetensors && !list->has_safetensors) {
-            one->rank = 1;
-        } else {
-            one->rank = 2 + 2 * one->index + (strcmp(one->model, "model") == 0);
-            if (one->safetensors) in_safetensors = one->model;
+static maploc_status find_files(folder *in, maploc_error *error) {
+    for (size_t i = 0; i < in->listing.names.count; i++) {
+        file one = {.name = in->listing.names.items[i].name};
+        if (in->listing.names.items[i].is_folder || one.name[0] == '.' ||
+            is_trainer_state(one.name))
+            continue;
+        if (!ml_file_name_parse(one.name, &in->listing.arena, &one.is) ||
+            (one.is.model && !ML_PUSH(&in->files, one)))
+            return ml_fail_memory(error);
+        if (one.is.model && !one.is.is_index) in->weights[one.is.safetensors]++;
+    }
+    if (in->files.count > 0) qsort(in->files.items, in->files.count, sizeof(file), by_model);
+    return MAPLOC_OK;
+}
+
+/* ---- Ranking ---- */
+
+static bool same_model(const file *a, const file *b) {
+    return strcmp(a->is.model, b->is.model) == 0;
+}
+
+static bool is_other_variant(const file *a, const file *b) {
+    return strcmp(a->is.family, b->is.family) == 0 && !same_model(a, b);
+}
+
+/* A download of "*.json" and some weights brings every index, also those whose shards it leaves.
+ * Shards may have any name, so an index lacks them only if all weights in its format are of the
+ * other models of its family. */
+static void mark_indexes_without_shards(const folder *in, file *first, const file *end) {
+    size_t in_family[2] = {0};
+    for (const file *one = first; one < end; one++)
+        in_family[one->is.safetensors] += !one->is.is_index;
+    for (file *run = first, *next = first; run < end; run = next) {
+        size_t own = 0;
+        bool format = run->is.safetensors;
+        for (; next < end && same_model(run, next) && next->is.safetensors == format; next++)
+            own += !next->is.is_index;
+        for (file *one = run; one < next; one++)
+            one->lacks_shards = own == 0 && in_family[format] == in->weights[format];
+    }
+}
+
+static void rank_family(const folder *in, file *first, const file *end) {
+    mark_indexes_without_shards(in, first, end);
+    bool has_plain = false, has_variant = false;
+    for (const file *one = first; one < end; one++)
+        if (!one->is.is_shard && !one->lacks_shards)
+            *(one->is.is_variant ? &has_variant : &has_plain) = true;
+    const file *in_safetensors = NULL;
+    for (file *one = first; one < end; one++) {
+        if (one->is.is_shard || (one->is.is_variant && has_plain) ||
+            (!one->is.safetensors && in_safetensors && same_model(one, in_safetensors)))
+            continue;
+        if (one->lacks_shards && (one->is.safetensors || (has_variant && !has_plain))) {
+            one->rank = RANK_LAST_RESORT;
+            continue;
         }
-        if (one->rank > best) best = one->rank;
+        one->rank =
+            (one->is.is_index ? RANK_INDEX : RANK_FILE) + (strcmp(one->is.model, "model") == 0);
+        if (one->is.safetensors) in_safetensors = one;
+    }
+}
+
+/* Gives a file of the highest rank, or NULL. */
+static const file *rank_files(folder *in) {
+    const file *best = NULL;
+    for (size_t first = 0, end = 0; first < in->files.count; first = end) {
+        file *files = in->files.items;
+        while (end < in->files.count && strcmp(files[end].is.family, files[first].is.family) == 0)
+            end++;
+        rank_family(in, files + first, files + end);
+        for (size_t i = first; i < end; i++)
+            if (files[i].rank > (best ? best->rank : RANK_NONE)) best = &files[i];
     }
     return best;
 }
 
-static void append_names(const listing *list, int rank, maploc_error *error) {
-    size_t count = 0;
-    for (size_t i = 0; i < list->files.count; i++) {
-        if (list->files.items[i].rank != rank) continue;
-        if (count < NAMED)
-            ml_error_append(error, "%s%s", count ? ", " : "", list->files.items[i].name);
-        if (count++ == NAMED) ml_error_append(error, ", ...");
-    }
+/* Of two variants, the one that happens to have shards is no better. */
+static bool ties_with(const file *one, const file *best) {
+    return one->rank == best->rank || (one->rank >= RANK_FILE && one->is.is_variant &&
+                                       best->is.is_variant && is_other_variant(one, best));
 }
 
-static maploc_status refuse_folder(const listing *list, maploc_error *error) {
-    if (list->distributed)
-        return ml_refuse(error,
-                         "a distributed checkpoint, which is not read; " ML_DISTRIBUTED_ADVICE);
-    if (list->unpacked)
+/* One numbered shard that is not a variant beside the chosen file, which may be NULL. */
+static const char *find_shard(const folder *in, const file *chosen) {
+    for (size_t i = 0; i < in->files.count; i++) {
+        const file *one = &in->files.items[i];
+        if (one->is.is_shard && !(chosen && one->is.is_variant && is_other_variant(one, chosen)))
+            return one->name;
+    }
+    return NULL;
+}
+
+/* ---- Refusing ---- */
+
+static void append_name(const char *name, size_t *count, maploc_error *error) {
+    if (*count < NAMED) ml_error_append(error, "%s%.200s", *count ? ", " : "", name);
+    if ((*count)++ == NAMED) ml_error_append(error, ", ...");
+}
+
+/* Gives the count of names that are not hidden. */
+static size_t append_listing(const folder *in, maploc_error *error) {
+    size_t count = 0;
+    for (size_t i = 0; i < in->listing.names.count; i++)
+        if (in->listing.names.items[i].name[0] != '.')
+            append_name(in->listing.names.items[i].name, &count, error);
+    return count;
+}
+
+static bool is_unpacked(const folder *in) {
+    return (has(in, "data.pkl") && has(in, "data")) ||
+           (has(in, "model.json") && has(in, "tensors"));
+}
+
+/* This only chooses the advice, so a folder that cannot be listed is passed over. */
+static bool holds_unpacked(const folder *in) {
+    bool found = is_unpacked(in);
+    for (size_t i = 0, searched = 0; !found && i < in->listing.names.count; i++) {
+        const struct ml_folder_name *one = &in->listing.names.items[i];
+        if (!one->is_folder || one->name[0] == '.' || searched++ >= FOLDERS_SEARCHED) continue;
+        folder inner = {0};
+        maploc_error ignored;
+        found = list(&inner, in->store, in->path, one->name, &ignored) == MAPLOC_OK &&
+                is_unpacked(&inner);
+        free_folder(&inner);
+    }
+    return found;
+}
+
+static maploc_status refuse_folder(const folder *in, const char *shard, maploc_error *error) {
+    for (size_t i = 0; i < in->listing.names.count; i++)
+        if (ml_ends_with(in->listing.names.items[i].name, ".distcp"))
+            return ml_refuse(error,
+                             "a distributed checkpoint, which is not read; " ML_DISTRIBUTED_ADVICE);
+    if (holds_unpacked(in))
         return ml_refuse(error,
                          "a checkpoint that was unpacked into a folder; open the file that it "
                          "came from, or pack it again with `zip -0 -r model.pt FOLDER`");
-    if (list->shard)
+    if (shard)
         return ml_refuse(error,
-                         "the folder has shards such as %s, but their *.index.json is missing; "
+                         "the folder has shards such as %.200s, but their *.index.json is missing; "
                          "download it too, or open one shard by its path",
-                         list->shard);
-    ml_error_set(
-        error, MAPLOC_ERROR_NOT_CHECKPOINT,
-        "a folder with nothing to load: it has no checkpoint and no *.index.json; give the "
-        "path of a checkpoint or of the folder that holds it. This one %s",
-        list->files.count ? "has " : "is empty");
-    append_names(list, 0, error);
+                         shard);
+    ml_error_set(error, MAPLOC_ERROR_NOT_CHECKPOINT, "%s. This one has ",
+                 has(in, "model_index.json")
+                     ? "a diffusers pipeline, which is several models; give the folder of one part"
+                     : "a folder with nothing to load: it has no checkpoint and no *.index.json; "
+                       "give the path of a checkpoint or of the folder that holds it");
+    if (append_listing(in, error) == 0) ml_error_append(error, "no file: it is empty");
     return MAPLOC_ERROR_NOT_CHECKPOINT;
 }
 
-static maploc_status choose(listing *list, const char *folder, char **path, maploc_error *error) {
-    if (list->files.count > 0) qsort(list->files.items, list->files.count, sizeof(file), by_model);
-    int best = rank_files(list);
+/* ---- Choosing ---- */
+
+static maploc_status choose(folder *in, char **path, maploc_error *error) {
+    const file *best = rank_files(in);
+    const char *shard = find_shard(in, best);
     /* Beside shards without an index, a stray file is not the model. */
-    if (best == 0 || (best == 2 && list->shard)) return refuse_folder(list, error);
-    const char *chosen = "";
+    if (!best || (best->rank == RANK_FILE && shard)) return refuse_folder(in, shard, error);
     size_t count = 0;
-    for (size_t i = 0; i < list->files.count; i++) {
-        if (list->files.items[i].rank != best) continue;
-        chosen = list->files.items[i].name;
-        count++;
-    }
-    if (count > 1) {
-        ml_error_set(error, MAPLOC_ERROR_NOT_CHECKPOINT,
-                     "the folder holds several checkpoints; give the path of one: ");
-        append_names(list, best, error);
-        return MAPLOC_ERROR_NOT_CHECKPOINT;
-    }
-    size_t size = strlen(folder) + strlen(chosen) + 2;
-    *path = malloc(size);
-    if (!*path) return ml_fail_memory(error);
-    snprintf(*path, size, "%s%s%s", folder, ml_ends_with(folder, "/") ? "" : "/", chosen);
-    return MAPLOC_OK;
+    ml_error_set(error, MAPLOC_ERROR_NOT_CHECKPOINT,
+                 "the folder holds several checkpoints; give the path of one: ");
+    for (size_t i = 0; i < in->files.count; i++)
+        if (ties_with(&in->files.items[i], best))
+            append_name(in->files.items[i].name, &count, error);
+    if (count > 1) return MAPLOC_ERROR_NOT_CHECKPOINT;
+    ml_error_clear(error);
+    if (asprintf(path, "%s%s", in->path, best->name) >= 0) return MAPLOC_OK;
+    *path = NULL;
+    return ml_fail_memory(error);
 }
 
-maploc_status ml_choose_in_folder(const char *folder, char **path, maploc_error *error) {
+/* The commit in refs/main, without the white space that an editor adds. `found` is false if there
+ * is no such file. */
+static maploc_status read_main_ref(folder *cache, char *commit, size_t capacity, bool *found,
+                                   maploc_error *error) {
+    const char *path = ml_arena_format(&cache->listing.arena, "%srefs/main", cache->path);
+    if (!path) return ml_fail_memory(error);
+    ml_source *source;
+    maploc_status status = ml_source_open(cache->store, path, &source, error);
+    *found = status == MAPLOC_OK;
+    if (!*found) return error->system_error == ENOENT ? MAPLOC_OK : status;
+    status = ml_source_read(source, commit, ml_min(source->size, capacity - 1), 0, error);
+    commit[strcspn(commit, " \t\r\n")] = '\0';
+    ml_source_close(source);
+    return status;
+}
+
+/* The commit is looked up in a listing, so it cannot lead out of the folder. */
+static maploc_status enter_snapshot(folder *cache, folder *snapshots, folder *snapshot,
+                                    maploc_error *error) {
+    char commit[128] = {0};
+    bool has_ref;
+    ML_TRY(read_main_ref(cache, commit, sizeof commit, &has_ref, error));
+    ML_TRY(list(snapshots, cache->store, cache->path, "snapshots", error));
+    if (has(snapshots, commit)) return list(snapshot, cache->store, snapshots->path, commit, error);
+    ml_error_set(error, MAPLOC_ERROR_NOT_CHECKPOINT,
+                 "a model in Hugging Face's cache %s; give the path of a folder in snapshots/: ",
+                 has_ref ? "whose refs/main names no snapshot" : "with no refs/main");
+    if (append_listing(snapshots, error) == 0)
+        ml_error_append(error, "there is none, so download the model first");
+    return MAPLOC_ERROR_NOT_CHECKPOINT;
+}
+
+static maploc_status choose_in_cache(folder *cache, char **path, maploc_error *error) {
+    folder snapshots = {0}, snapshot = {0};
+    maploc_status status = enter_snapshot(cache, &snapshots, &snapshot, error);
+    if (status == MAPLOC_OK) status = find_files(&snapshot, error);
+    if (status == MAPLOC_OK) status = choose(&snapshot, path, error);
+    if (status != MAPLOC_OK && snapshot.path)
+        ml_error_in_file(error, snapshot.path + strlen(cache->path));
+    free_folder(&snapshot);
+    free_folder(&snapshots);
+    return status;
+}
+
+maploc_status ml_choose_in_folder(ml_store *store, const char *name, char **path,
+                                  maploc_error *error) {
     *path = NULL;
-    listing list = {0};
-    DIR *entries = opendir(folder);
-    maploc_status status =
-        entries ? list_files(entries, &list, error)
-                : ml_fail_system(error, MAPLOC_ERROR_IO, errno, "cannot list the folder");
-    if (entries) closedir(entries);
-    if (status == MAPLOC_OK) status = choose(&list, folder, path, error);
-    free(list.files.items);
-    ml_arena_free(&list.arena);
-    if (status != MAPLOC_OK) ml_error_in_file(error, folder);
+    folder in = {0};
+    maploc_status status = list(&in, store, "", name, error);
+    if (status == MAPLOC_OK) status = find_files(&in, error);
+    bool is_cache = status == MAPLOC_OK && in.files.count == 0 && has(&in, "snapshots") &&
+                    (has(&in, "refs") || has(&in, "blobs"));
+    if (status == MAPLOC_OK) status = (is_cache ? choose_in_cache : choose)(&in, path, error);
+    free_folder(&in);
+    if (status != MAPLOC_OK) ml_error_in_file(error, name[0] ? name : ".");
     return status;
 }

@@ -2,6 +2,7 @@
 
 #include "format/readers.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 /* Takes the source. */
@@ -26,12 +27,24 @@ maploc_status ml_index_open(ml_source *source, const char *path, const maploc_op
         ml_error_in_file(error, source->name);
         ml_source_close(source);
     } else {
-        status = fill(made, source, path, options, error);
+        status = ml_index_confirm(made, fill(made, source, path, options, error), error);
         if (status == MAPLOC_OK) return MAPLOC_OK;
         ml_error_in_file(error, made->catalog->name);
     }
     ml_index_release(made);
     *index = NULL;
+    return status;
+}
+
+maploc_status ml_index_confirm(const maploc_index *index, maploc_status status,
+                               maploc_error *error) {
+    for (size_t i = 0; i < index->sources.count; i++) {
+        maploc_error reason;
+        if (ml_source_confirm(index->sources.items[i], &reason) == MAPLOC_OK) continue;
+        if (status != MAPLOC_OK && reason.system_error != ESTALE) break;
+        *error = reason;
+        return reason.code;
+    }
     return status;
 }
 

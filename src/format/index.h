@@ -22,6 +22,12 @@ struct maploc_index {
 maploc_status ml_index_open(ml_source *source, const char *path, const maploc_options *options,
                             maploc_index **index, maploc_error *error);
 
+/* Call it before work that reads the files, with MAPLOC_OK, and after it, with its status. Gives
+ * that status, unless a file has changed since it was opened: then that is the error, since it
+ * explains a wrong checksum better, and spoils bytes that have none. */
+maploc_status ml_index_confirm(const maploc_index *index, maploc_status status,
+                               maploc_error *error);
+
 /* Drops a reference. NULL is allowed. */
 void ml_index_release(maploc_index *index);
 

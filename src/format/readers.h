@@ -41,9 +41,6 @@ maploc_status ml_read_safetensors(ml_reading *reading, const ml_source *source,
 maploc_status ml_read_shards(ml_reading *reading, const ml_source *source, const char *path,
                              ml_contents *contents, maploc_error *error);
 
-/* Gives the path of the file to open for a folder, from malloc, or says what the folder is. */
-maploc_status ml_choose_in_folder(const char *folder, char **path, maploc_error *error);
-
 /* Both always fail, and say what the file is: one that no reader takes (an empty one and a tar that
  * is no checkpoint too), and a zip that is no checkpoint. */
 maploc_status ml_refuse_file(const ml_source *source, maploc_error *error);

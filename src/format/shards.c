@@ -5,18 +5,18 @@
  * Each shard is a checkpoint of any format that holds a dict. Their items are joined into one dict,
  * shard by shard in the order of their names, which unlike the index's is the model's own. An item
  * that the index omits is kept. Where shards share a name, the index says which one counts. */
+#include "format/file_names.h"
 #include "format/json.h"
 #include "format/readers.h"
+#include "source/store.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 typedef struct shard {
     const char *name;
     const ml_source *source; /* NULL if it is missing */
-    uint64_t identity[2];    /* device and inode */
     size_t first;            /* the first shard that is the same file, so that it is read once */
 } shard;
 
@@ -27,16 +27,20 @@ typedef struct listed {
 
 typedef struct reader {
     ml_reading *reading;
-    const char *path;
+    const ml_source *index;
+    ml_arena *scratch; /* lasts while the index is read */
     ML_VECTOR(listed) tensors;
     ML_VECTOR(shard) shards;
     ml_table tensor_names, shard_names, identities;
     ML_VECTOR(ml_child) items;
 } reader;
 
+/* ---- The index ---- */
+
 /* Links are followed wherever they lead, since Hugging Face's cache is made of them. */
 static bool stays_in_folder(const char *name, size_t length) {
     if (length == 0 || strlen(name) != length || name[0] == '/') return false;
+    if (length > 2 && name[1] == ':' && name[2] == '/') return false; /* "C:/" */
     for (const char *dots = strstr(name, ".."); dots; dots = strstr(dots + 1, ".."))
         if ((dots == name || dots[-1] == '/') && (dots[2] == '/' || dots[2] == '\0')) return false;
     return true;
@@ -46,7 +50,16 @@ static maploc_status list_tensor(reader *in, const ml_json *place, maploc_error 
     const char *name = place->key, *file = ml_json_string(place);
     if (!file)
         return ml_fail(error, MAPLOC_ERROR_CORRUPT,
-                       "the index gives no file name for '%.200s'; download it again", name);
+                       "the index gives no file name for '%.200s'; each value of its weight_map "
+                       "must be the name of a shard",
+                       name);
+    /* An index that was written on Windows. */
+    if (strchr(file, '\\')) {
+        char *copy = ml_arena_text(in->scratch, file, place->length);
+        if (!copy) return ml_fail_memory(error);
+        for (char *at = copy; (at = strchr(at, '\\'));) *at = '/';
+        file = copy;
+    }
     if (!stays_in_folder(file, place->length))
         return ml_fail(error, MAPLOC_ERROR_CORRUPT,
                        "the shard name '%.200s' leads outside the index's folder or names no file; "
@@ -72,7 +85,8 @@ static maploc_status list_shards(reader *in, const ml_json *map, maploc_error *e
         ML_TRY(list_tensor(in, &map->items[i], error));
     if (in->shards.count == 0)
         return ml_fail(error, MAPLOC_ERROR_CORRUPT,
-                       "the index's weight_map lists no tensor; download or save the model again");
+                       "the index's weight_map lists no tensor; open a shard by its path, or save "
+                       "the model again");
     qsort(in->shards.items, in->shards.count, sizeof(shard), by_name);
     ml_table_free(&in->shard_names);
     in->shard_names = (ml_table){0};
@@ -84,29 +98,18 @@ static maploc_status list_shards(reader *in, const ml_json *map, maploc_error *e
     return MAPLOC_OK;
 }
 
-/* The folder is that of the path as given: the index may be a link into a cache too. */
-static maploc_status open_beside(const char *path, const char *name, ml_source **source,
-                                 maploc_error *error) {
-    const char *slash = strrchr(path, '/');
-    ml_arena scratch = {0};
-    char *whole =
-        ml_arena_format(&scratch, "%.*s%s", slash ? (int)(slash - path) + 1 : 0, path, name);
-    maploc_status status =
-        whole ? ml_source_open_path(whole, true, source, error) : ml_fail_memory(error);
-    ml_arena_free(&scratch);
-    return status;
-}
+/* ---- Opening ---- */
 
 static maploc_status open_shard(reader *in, size_t position, maploc_error *error) {
     shard *one = &in->shards.items[position];
     ml_source *source;
-    ML_TRY(open_beside(in->path, one->name, &source, error));
-    struct stat facts;
+    ML_TRY(ml_source_open_beside(in->index, one->name, &source, error));
+    const char *told = ml_source_identity(source);
     one->first = position;
-    if (fstat(source->descriptor, &facts) == 0) {
-        one->identity[0] = facts.st_dev;
-        one->identity[1] = facts.st_ino;
-        one->first = ml_table_add(&in->identities, one->identity, sizeof one->identity, position);
+    if (told[0]) {
+        const char *identity = ml_arena_text(in->scratch, told, strlen(told));
+        one->first = identity ? ml_table_add(&in->identities, identity, strlen(identity), position)
+                              : ML_NOT_FOUND;
     }
     if (one->first != position) {
         ml_source_close(source);
@@ -114,6 +117,45 @@ static maploc_status open_shard(reader *in, size_t position, maploc_error *error
     }
     one->source = source;
     return ml_reading_add_file(in->reading, source, error);
+}
+
+/* Saving a model again deletes the old shards, but may leave their index. So this looks for weights
+ * of the index's own model and format that it does not name. It only chooses the advice: false
+ * where the folder cannot be listed. */
+static bool find_other_save(reader *in, ml_folder_names *listing, const char **name,
+                            bool *is_shard) {
+    const char *path = in->index->name, *slash = strrchr(path, '/');
+    const char *own_name = slash ? slash + 1 : path;
+    const char *folder = ml_arena_text(in->scratch, path, (size_t)(own_name - path));
+    ml_file_name own, other;
+    maploc_error ignored;
+    if (!folder || !ml_file_name_parse(own_name, in->scratch, &own) || !own.model ||
+        ml_store_list(ml_source_store(in->index), folder, listing, &ignored) != MAPLOC_OK)
+        return false;
+    for (size_t i = 0; i < listing->names.count; i++) {
+        *name = listing->names.items[i].name;
+        if (!ml_file_name_parse(*name, in->scratch, &other)) return false;
+        *is_shard = other.is_shard;
+        if (other.model && !other.is_index && other.safetensors == own.safetensors &&
+            strcmp(other.model, own.model) == 0 &&
+            ml_table_find(&in->shard_names, *name, strlen(*name)) == ML_NOT_FOUND)
+            return true;
+    }
+    return false;
+}
+
+static void advise_on_missing(reader *in, size_t missing, maploc_error *error) {
+    ml_folder_names listing = {0};
+    const char *other;
+    bool is_shard;
+    if (missing == in->shards.count && find_other_save(in, &listing, &other, &is_shard))
+        ml_error_append(error, "; the folder has %.200s instead, so the index is stale: %s", other,
+                        is_shard ? "open each shard by its path, or put their names in the index"
+                                 : "open that file by its path, or delete the index");
+    else
+        ml_error_append(error, "; download %s into the index's folder",
+                        missing == 1 ? "it" : "them");
+    ml_folder_names_free(&listing);
 }
 
 /* All are opened before any is read, so that one error tells how much of a download is missing. */
@@ -125,9 +167,6 @@ static maploc_status open_shards(reader *in, maploc_error *error) {
     size_t missing = 0;
     for (size_t i = 0; i < in->shards.count; i++) {
         if (open_shard(in, i, error) == MAPLOC_OK) continue;
-        if (error->system_error == EMFILE)
-            ml_error_append(error, "; its %zu shards are held open together, so raise `ulimit -n`",
-                            in->shards.count);
         if (error->system_error != ENOENT) return error->code;
         if (missing < NAMED) absent[missing] = in->shards.items[i].name;
         missing++;
@@ -138,11 +177,13 @@ static maploc_status open_shards(reader *in, maploc_error *error) {
                  missing == 1 ? "is" : "are");
     for (size_t i = 0; i < missing && i < NAMED; i++)
         ml_error_append(error, "%s %.200s", i ? "," : "", absent[i]);
-    ml_error_append(error, "%s; download %s into the index's folder",
-                    missing > NAMED ? ", ..." : "", missing == 1 ? "it" : "them");
+    if (missing > NAMED) ml_error_append(error, ", ...");
+    advise_on_missing(in, missing, error);
     error->system_error = ENOENT;
     return MAPLOC_ERROR_IO;
 }
+
+/* ---- Joining ---- */
 
 /* False for a copy of a tensor that the index puts in another shard. */
 static bool claim(reader *in, const ml_step *name, size_t position) {
@@ -182,10 +223,12 @@ static maploc_status join_shards(reader *in, const ml_json *map, maploc_value **
         if (in->shards.items[i].source) ML_TRY(read_shard(in, i, error));
     for (size_t i = 0; i < in->tensors.count; i++)
         if (!in->tensors.items[i].found)
-            return ml_fail(error, MAPLOC_ERROR_CORRUPT,
-                           "the index puts '%.200s' in %.200s, which lacks it; the files are of "
-                           "different versions, so download them all again",
-                           in->tensors.items[i].name, in->tensors.items[i].shard);
+            return ml_fail(
+                error, MAPLOC_ERROR_CORRUPT,
+                "the index puts '%.200s' in %.200s, which lacks it: the index is stale, or the "
+                "shards are of different saves. Take all files from one save, or "
+                "correct that line of the index",
+                in->tensors.items[i].name, in->tensors.items[i].shard);
     *root = ml_value_new_parent(in->reading->arena, MAPLOC_VALUE_DICT, in->items.count);
     if (!*root) return ml_fail_memory(error);
     for (size_t i = 0; i < in->items.count; i++) (*root)->children[i] = in->items.items[i];
@@ -193,16 +236,19 @@ static maploc_status join_shards(reader *in, const ml_json *map, maploc_value **
 }
 
 static maploc_status read_index(ml_reading *reading, const ml_source *source, const char *path,
-                                const ml_json *index, ml_contents *contents, maploc_error *error) {
+                                const ml_json *index, ml_arena *scratch, ml_contents *contents,
+                                maploc_error *error) {
     const ml_json *map = ml_json_get(index, "weight_map");
     if (!map) return ml_refuse_file(source, error);
-    if (!path || source->descriptor < 0)
+    if (!path)
         return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED,
                        "this is an index of shards, which names the files beside it: it cannot be "
                        "a shard, or come from a pipe, a descriptor, memory or a reader; open it or "
-                       "its folder by path");
+                       "its folder by path, or through a maploc_store");
     ML_TRY(ml_json_to_dict(reading, ml_json_get(index, "metadata"), &contents->metadata, error));
-    reader in = {.reading = reading, .path = path};
+    /* The next save may write the index in place, while it renames new shards over the old. */
+    ML_TRY(ml_source_finish(source, error));
+    reader in = {.reading = reading, .index = source, .scratch = scratch};
     maploc_status status = join_shards(&in, map, &contents->root, error);
     free(in.tensors.items);
     free(in.shards.items);
@@ -219,7 +265,8 @@ maploc_status ml_read_shards(ml_reading *reading, const ml_source *source, const
     ml_arena nodes = {0};
     maploc_status status = ml_json_read(
         reading, source, "this JSON file, which may be an index of shards,", &nodes, &index, error);
-    if (status == MAPLOC_OK) status = read_index(reading, source, path, index, contents, error);
+    if (status == MAPLOC_OK)
+        status = read_index(reading, source, path, index, &nodes, contents, error);
     ml_arena_free(&nodes);
     return status;
 }

@@ -2,9 +2,9 @@
 #ifndef ML_REMAP_JOB_H
 #define ML_REMAP_JOB_H
 
+#include "base/byte_vector.h"
+#include "base/os/output.h"
 #include "check/use.h"
-#include "remap/bytes.h"
-#include "remap/output.h"
 #include "remap/targets.h"
 
 typedef struct ml_remap_job {

@@ -89,7 +89,7 @@ static maploc_status warn_of_targets(const ml_remap_job *job, maploc_error *erro
 static maploc_status run(ml_remap_job *job, const char *out_path, maploc_error *error) {
     ML_TRY(review(job, error));
     ML_TRY(ml_output_open(out_path, &job->output, error));
-    ML_TRY(rewriters[job->index->format->rewrite](job, error));
+    ML_TRY(ml_index_confirm(job->index, rewriters[job->index->format->rewrite](job, error), error));
     ML_TRY(warn_of_targets(job, error));
     return ml_output_commit(job->output, error);
 }

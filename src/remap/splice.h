@@ -7,9 +7,9 @@
 #ifndef ML_REMAP_SPLICE_H
 #define ML_REMAP_SPLICE_H
 
+#include "base/byte_vector.h"
 #include "check/tag.h"
 #include "pickle/pickle.h"
-#include "remap/bytes.h"
 
 typedef struct ml_splice {
     uint64_t string; /* where the opcode that pushes the string starts */

@@ -10,8 +10,8 @@
 #ifndef ML_REMAP_ZIP_WRITER_H
 #define ML_REMAP_ZIP_WRITER_H
 
-#include "remap/bytes.h"
-#include "remap/output.h"
+#include "base/byte_vector.h"
+#include "base/os/output.h"
 #include "source/record.h"
 
 /* Set `output` and `alignment`, and zero the rest. */

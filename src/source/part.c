@@ -1,18 +1,20 @@
 #include "source/part.h"
 
-#include "base/error.h"
+#include "source/store.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
-static int64_t read_part(void *buffer, size_t nbytes, uint64_t offset, void *user) {
-    const ml_record *record = user;
-    maploc_error error = {0};
-    maploc_status status =
-        ml_source_read(record->source, buffer, nbytes, record->offset + offset, &error);
-    if (status == MAPLOC_OK) return (int64_t)nbytes;
-    if (status == MAPLOC_ERROR_CORRUPT) return 0; /* the outer source has ended */
-    return error.system_error && error.system_error != EINTR ? -error.system_error : -EIO;
+static maploc_status read_part(const maploc_store_file *file, void *buffer, size_t nbytes,
+                               uint64_t offset, maploc_store_call *call, void *user) {
+    (void)user;
+    const ml_record *record = file->handle;
+    return ml_source_read_until(record->source, buffer, nbytes, record->offset + offset, call->stop,
+                                call->error);
+}
+
+static void close_part(const maploc_store_file *file, void *user) {
+    (void)user;
+    free(file->handle);
 }
 
 maploc_status ml_source_open_part(const ml_record *record, const char *name, ml_source **part,
@@ -27,14 +29,11 @@ maploc_status ml_source_open_part(const ml_record *record, const char *name, ml_
     ml_record *copy = malloc(sizeof *copy);
     if (!copy) return ml_fail_memory(error);
     *copy = *record;
-    maploc_reader reader = {.size = sizeof reader,
-                            .name = name,
-                            .nbytes = record->size,
-                            .read = read_part,
-                            .close = free,
-                            .user = copy};
-    ML_TRY(ml_source_open_reader(&reader, part, error));
-    (*part)->read_bytes = record->source->read_bytes;
-    (*part)->concurrency = record->source->concurrency;
-    return MAPLOC_OK;
+    maploc_store table = {.size = sizeof table,
+                          .read = read_part,
+                          .close = close_part,
+                          .read_bytes = record->source->read_bytes,
+                          .concurrency = record->source->concurrency};
+    maploc_store_file file = {.handle = copy, .nbytes = record->size, .descriptor = -1};
+    return ml_source_adopt_file(&table, &file, name, part, error);
 }

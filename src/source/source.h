@@ -1,44 +1,89 @@
-/* Bytes that are read by position: a file, a block of memory or the user's callback.
+/* Bytes that are read by position: a file of a store, or memory.
  * Any number of threads may read one source. */
 #ifndef ML_SOURCE_SOURCE_H
 #define ML_SOURCE_SOURCE_H
 
+#include "source/stop.h"
+
 #include <maploc/maploc.h>
 
+struct ml_store;
+
 typedef struct ml_source {
-    maploc_read_fn read;
-    void (*close)(void *user); /* may be NULL */
-    void *user;
     uint64_t size;
-    uint64_t read_bytes;         /* the size of read that it prefers; 0 if any will do */
-    uint32_t concurrency;        /* how many reads at once it prefers; 0 leaves that to the CPUs */
-    int descriptor;              /* of a file; else -1 */
-    const unsigned char *memory; /* of a block; else NULL */
-    bool borrowed;               /* the block is the user's, so tensors may point into it */
-    char name[];                 /* for messages */
+    uint64_t read_bytes;  /* the size of read that it prefers; 0 if any will do */
+    uint32_t concurrency; /* how many reads at once it prefers; 0 leaves that to the CPUs */
+
+    struct ml_handle *handle; /* of a file; NULL for memory */
+    int descriptor;           /* negative unless it can be mapped */
+
+    const unsigned char *memory; /* NULL for a file */
+    bool owned;                  /* the memory is freed with the source */
+    bool borrowed;               /* the memory is the user's, so tensors may point into it */
+
+    char name[]; /* its path in its store; for messages too */
 } ml_source;
 
-/* A folder is refused with system_error EISDIR. A pipe is read to its end, into memory, unless
- * `regular_only` refuses it: a name that came from a file must not make the load wait. */
-maploc_status ml_source_open_path(const char *path, bool regular_only, ml_source **source,
-                                  maploc_error *error);
-maploc_status ml_source_open_descriptor(int descriptor, ml_source **source, maploc_error *error);
+/* ---- Files of a store. Errors name the file ---- */
 
-/* Does not copy the block. Set `borrowed` afterwards if it is the user's. */
-maploc_status ml_source_open_memory(const void *data, size_t nbytes, const char *name,
-                                    ml_source **source, maploc_error *error);
+/* A folder is refused with system_error EISDIR, and a file that is missing with ENOENT. */
+maploc_status ml_source_open(struct ml_store *store, const char *path, ml_source **source,
+                             maploc_error *error);
 
-/* Takes a block from malloc, and frees it on failure too. */
-maploc_status ml_source_adopt_memory(void *data, size_t nbytes, const char *name,
+/* The store, if the source has one in which further files can be opened; else NULL. */
+struct ml_store *ml_source_store(const ml_source *source);
+
+/* Opens `name`, which the caller has made sure stays inside, in the folder of a source that has a
+ * store. That is the folder of its path as given, also where the file is a link. */
+maploc_status ml_source_open_beside(const ml_source *other, const char *name, ml_source **source,
+                                    maploc_error *error);
+
+/* The same for a file that may never be needed: it is opened by the first read or ml_source_reach,
+ * on any thread. The source is its first `size` bytes, and a shorter file is an error then. */
+maploc_status ml_source_defer_beside(const ml_source *other, const char *name, uint64_t size,
                                      ml_source **source, maploc_error *error);
+maploc_status ml_source_reach(const ml_source *source, maploc_error *error);
+
+/* Equal for two names of one file, or "" where the store does not tell. For use while opening. */
+const char *ml_source_identity(const ml_source *source);
+
+/* Fails, with system_error ESTALE, if the file has been changed since it was opened. */
+maploc_status ml_source_confirm(const ml_source *source, maploc_error *error);
+
+/* Closes a file of a store that has been read for good, so that it may change from now on. */
+maploc_status ml_source_finish(const ml_source *source, maploc_error *error);
+
+/* ---- Other sources ---- */
+
+/* A file of the file system, or a pipe, which is read to its end into memory. */
+maploc_status ml_source_open_path(const char *path, ml_source **source, maploc_error *error);
+maploc_status ml_source_open_descriptor(int descriptor, ml_source **source, maploc_error *error);
 
 /* Calls the reader's close on failure too. */
 maploc_status ml_source_open_reader(const maploc_reader *reader, ml_source **source,
                                     maploc_error *error);
 
+/* The one file of a table without `open` and `release`. Closes it on failure too. */
+maploc_status ml_source_adopt_file(const maploc_store *table, const maploc_store_file *file,
+                                   const char *name, ml_source **source, maploc_error *error);
+
+/* Does not copy the memory. Set `borrowed` afterwards if it is the user's. */
+maploc_status ml_source_open_memory(const void *data, size_t nbytes, const char *name,
+                                    ml_source **source, maploc_error *error);
+
+/* Takes memory from malloc, and frees it on failure too. */
+maploc_status ml_source_adopt_memory(void *data, size_t nbytes, const char *name,
+                                     ml_source **source, maploc_error *error);
+
+/* ---- Any source ---- */
+
 /* Reads exactly `nbytes`. Reaching the end first is MAPLOC_ERROR_CORRUPT, "truncated". */
 maploc_status ml_source_read(const ml_source *source, void *buffer, size_t nbytes, uint64_t offset,
                              maploc_error *error);
+
+/* The same, but a store that waits gives up once a stop is requested. `stop` may be NULL. */
+maploc_status ml_source_read_until(const ml_source *source, void *buffer, size_t nbytes,
+                                   uint64_t offset, const ml_stop *stop, maploc_error *error);
 
 /* Always MAPLOC_ERROR_CORRUPT, for a file that ends too soon. */
 maploc_status ml_fail_truncated(maploc_error *error, uint64_t there, uint64_t needed);

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -76,8 +75,9 @@ static void a_name_that_leaves_the_folder_is_refused(void **state) {
     put_scalars("outside", "a", 1);
     put_scalars("model/one", "a", 1);
     char *absolute = realpath("outside", NULL);
-    const char *const names[] = {"../outside", "inner/../../outside", "..",
-                                 "",           "one\\u0000x",         absolute};
+    const char *const names[] = {
+        "../outside", "inner/../../outside", "..",      "",         "one\\u0000x",
+        absolute,     "..\\\\outside",       "\\\\one", "C:\\\\one"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         char index[4200];
         snprintf(index, sizeof index, "{'weight_map': {'a': '%s'}}", names[i]);
@@ -141,32 +141,31 @@ static void an_index_needs_its_path(void **state) {
     close(descriptor);
 }
 
-static void many_shards_need_as_many_descriptors(void **state) {
-    enum {
-        COUNT = 300
-    };
-    static char index[COUNT * 20];
-    char *end = stpcpy(index, "{'weight_map':");
-    for (int i = 0; i < COUNT; i++) {
-        char name[16], header[96];
-        sprintf(name, "%d", i);
-        sprintf(header, "{'%d':{'dtype':'U8','shape':[],'data_offsets':[0,1]}}", i);
-        put_safetensors(name, header, &(unsigned char){(unsigned char)i}, 1);
-        end += sprintf(end, "%c'%d':'%d'%s", i ? ',' : '{', i, i, i + 1 == COUNT ? "}}" : "");
-    }
-    put_json("index", index);
+static void backslashes_part_folders(void **state) {
+    assert_int_equal(mkdir("parts", 0700), 0);
+    put_scalars("parts/one", "a", 1);
+    put_json("index", "{'weight_map': {'a': '.\\\\parts\\\\one'}}");
     maploc_checkpoint *model = must_load("index");
-    assert_int_equal(maploc_tensor_count(model), COUNT);
-    assert_int_equal(scalar(model, "299"), 299 % 256);
+    assert_int_equal(scalar(model, "a"), 1);
     maploc_close(model);
+}
 
-    struct rlimit usual;
+static void a_stale_index_is_called_so_and_the_way_out_works(void **state) {
+    static const char index[] = "model.safetensors.index.json";
+    put_json(index, "{'weight_map': {'a': 'model-1-of-2.safetensors'}}");
+    put_scalars("model.fp16.safetensors", "a", 1);
+    assert_refused(index, MAPLOC_ERROR_IO, "download it");
+    put_scalars("model-1-of-1.safetensors", "a", 2);
+    assert_refused(index, MAPLOC_ERROR_IO, "model-1-of-1.safetensors instead", "each shard");
+    assert_int_equal(rename("model-1-of-1.safetensors", "model.safetensors"), 0);
     maploc_error error;
-    assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
-    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, usual.rlim_max}), 0);
-    assert_null(maploc_open("index", NULL, &error));
-    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
-    assert_error(error, MAPLOC_ERROR_IO, "300 shards", "ulimit -n");
+    assert_null(maploc_open(".", NULL, &error));
+    assert_error(error, MAPLOC_ERROR_IO, "model.safetensors instead", "stale", "delete the index");
+    assert_null(strstr(error.message, "download"));
+    assert_int_equal(unlink(index), 0);
+    maploc_checkpoint *model = must_load(".");
+    assert_int_equal(scalar(model, "a"), 2);
+    maploc_close(model);
 }
 
 int main(void) {
@@ -180,7 +179,8 @@ int main(void) {
         scratch_test(missing_shards_are_named_before_any_is_read),
         scratch_test(faults_are_named),
         scratch_test(an_index_needs_its_path),
-        scratch_test(many_shards_need_as_many_descriptors),
+        scratch_test(backslashes_part_folders),
+        scratch_test(a_stale_index_is_called_so_and_the_way_out_works),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-#include "remap/output.h"
+#include "base/os/output.h"
 
 #include "base/checked.h"
 #include "base/error.h"

@@ -1,9 +1,9 @@
 /* A file that appears whole or not at all. It is written without a name where the file system
  * allows, so that a killed process leaves nothing; else under a temporary name beside its own. */
-#ifndef ML_REMAP_OUTPUT_H
-#define ML_REMAP_OUTPUT_H
+#ifndef ML_BASE_OS_OUTPUT_H
+#define ML_BASE_OS_OUTPUT_H
 
-#include "remap/bytes.h"
+#include "base/byte_vector.h"
 
 #include <maploc/maploc.h>
 

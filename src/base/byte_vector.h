@@ -1,6 +1,6 @@
 /* A growing run of bytes. A zeroed one is empty; free(bytes.items) ends it. */
-#ifndef ML_REMAP_BYTES_H
-#define ML_REMAP_BYTES_H
+#ifndef ML_BASE_BYTE_VECTOR_H
+#define ML_BASE_BYTE_VECTOR_H
 
 #include "base/vector.h"
 
