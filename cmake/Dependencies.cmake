@@ -57,15 +57,11 @@ endif()
 find_package(Threads REQUIRED)
 list(APPEND MAPLOC_LIBRARIES Threads::Threads m)
 
-set(dlpack no)
+# The library lends without this header. Tests hold it against what the library states.
 if(MAPLOC_DLPACK)
   find_path(MAPLOC_DLPACK_INCLUDE dlpack/dlpack.h)
 else()
   set(MAPLOC_DLPACK_INCLUDE "")
-endif()
-if(MAPLOC_DLPACK_INCLUDE)
-  list(APPEND MAPLOC_DEFINITIONS ML_HAVE_DLPACK)
-  set(dlpack yes)
 endif()
 
 string(TOUPPER "${MAPLOC_CUDA}" cuda_choice)
@@ -96,4 +92,4 @@ if(cuda_choice)
   endif()
 endif()
 
-message(STATUS "libmaploc ${MAPLOC_VERSION}: CUDA ${cuda}, DLPack ${dlpack}, CRC-32 by ${checksum}")
+message(STATUS "libmaploc ${MAPLOC_VERSION}: CUDA ${cuda}, CRC-32 by ${checksum}")

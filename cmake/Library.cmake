@@ -23,9 +23,6 @@ target_link_libraries(maploc_objects PUBLIC ${MAPLOC_LIBRARIES})
 if(MAPLOC_HAVE_CUDA)
   target_include_directories(maploc_objects SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 endif()
-if(MAPLOC_DLPACK_INCLUDE)
-  target_include_directories(maploc_objects SYSTEM PUBLIC ${MAPLOC_DLPACK_INCLUDE})
-endif()
 
 add_library(maploc SHARED $<TARGET_OBJECTS:maploc_objects>)
 set_target_properties(maploc PROPERTIES VERSION ${MAPLOC_VERSION} SOVERSION ${MAPLOC_VERSION_MAJOR}

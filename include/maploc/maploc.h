@@ -173,8 +173,8 @@ typedef enum maploc_dtype {
 /* PyTorch's name without "torch."; "" for a value that is no dtype. */
 MAPLOC_API const char *maploc_dtype_name(maploc_dtype dtype);
 
-/* Takes those names, with or without "torch.", and PyTorch's aliases such as "half". Gives
- * MAPLOC_DTYPE_UNSET for anything else. */
+/* Takes those names, with or without "torch.", and PyTorch's aliases such as "half"; and "fp16",
+ * "bf16", "fp32" and "fp64". Gives MAPLOC_DTYPE_UNSET for anything else. */
 MAPLOC_API maploc_dtype maploc_dtype_parse(const char *name);
 
 /* Bytes per element; 0 for a value that is no dtype. */
@@ -581,7 +581,7 @@ typedef void *(*maploc_allocate_fn)(maploc_device device, size_t nbytes, size_t 
                                     void *user);
 
 /* Takes an allocation back, on the thread that closes or moves its last tensor, or ends its last
- * DLPack loan. */
+ * loan. */
 typedef void (*maploc_release_fn)(maploc_device device, void *data, size_t nbytes, void *user);
 
 /* ==== 8. Options ============================================================================= */
@@ -641,6 +641,10 @@ struct maploc_options {
     uint64_t max_expanded_bytes; /* added by writing out views that repeat or overlap */
 
     maploc_workspace *workspace; /* keeps threads and staging between calls: see workspace.h */
+
+    /* On a GPU, in pinned memory and from `allocate`, each storage gets an allocation of its own,
+     * so that it can be freed on its own: see storage.h. */
+    bool separate_storages;
 };
 
 /* clang-format off */
@@ -697,8 +701,8 @@ MAPLOC_API maploc_status maploc_digest(const maploc_tensor *tensor, uint32_t *cr
 
 /* Lends a loaded tensor to another framework without a copy; include <dlpack/dlpack.h> to use the
  * result, whose deleter the caller or that framework must run once. Until then its memory outlives
- * maploc_close and maploc_move, unless it is the caller's own. A dtype that DLPack lacked when the
- * library was built is refused. */
+ * maploc_close and maploc_move, unless it is the caller's own: see storage.h. Dtypes that DLPack
+ * lacks are refused: the quantized and bits kinds, bcomplex32 and float8_e5m3fnu. */
 struct DLManagedTensor;
 MAPLOC_API struct DLManagedTensor *maploc_to_dlpack(const maploc_tensor *tensor,
                                                     maploc_error *error);
@@ -793,6 +797,7 @@ MAPLOC_API maploc_report *maploc_remap(const maploc_index *index, const char *ou
 }
 #endif
 
+#include <maploc/storage.h>
 #include <maploc/store.h>
 #include <maploc/workspace.h>
 

@@ -3,16 +3,17 @@
 #include "base/sized.h"
 #include "device/device.h"
 #include "model/input.h"
+#include "model/kept.h"
 #include "model/move.h"
 
 static maploc_status require_model(const maploc_checkpoint *model, maploc_error *error) {
     return model ? MAPLOC_OK : ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the checkpoint is NULL");
 }
 
-static maploc_status witness_of(const maploc_checkpoint *model, const char *component,
-                                const maploc_tensor **witness, maploc_error *error) {
+static maploc_status weight_of(const maploc_checkpoint *model, const char *component,
+                               const maploc_tensor **weight, maploc_error *error) {
     ML_TRY(require_model(model, error));
-    return ml_component_witness(model, component, witness, error);
+    return ml_component_weight(model, component, weight, error);
 }
 
 maploc_status maploc_move(maploc_checkpoint *model, const char *component, maploc_device device,
@@ -30,9 +31,9 @@ maploc_status maploc_device_of(const maploc_checkpoint *model, const char *compo
                                maploc_device *device, maploc_error *error) {
     maploc_error spare;
     error = ml_error_begin(error, &spare);
-    const maploc_tensor *witness;
-    ML_TRY(witness_of(model, component, &witness, error));
-    if (device) *device = witness->device;
+    const maploc_tensor *weight;
+    ML_TRY(weight_of(model, component, &weight, error));
+    if (device) *device = weight->device;
     return MAPLOC_OK;
 }
 
@@ -40,38 +41,38 @@ maploc_status maploc_check_input(const maploc_checkpoint *model, const char *com
                                  maploc_device input, maploc_error *error) {
     maploc_error spare;
     error = ml_error_begin(error, &spare);
-    const maploc_tensor *witness;
-    ML_TRY(witness_of(model, component, &witness, error));
+    const maploc_tensor *weight;
+    ML_TRY(weight_of(model, component, &weight, error));
     ML_TRY(ml_device_normalize(&input, error));
     if (input.index == MAPLOC_CURRENT_GPU) ML_TRY(ml_device_resolve(&input, error));
-    return ml_input_check(witness, input, error);
+    return ml_input_check(weight, input, error);
 }
 
 maploc_status maploc_check_pointer(const maploc_checkpoint *model, const char *component,
                                    const void *input, maploc_error *error) {
     maploc_error spare;
     error = ml_error_begin(error, &spare);
-    const maploc_tensor *witness;
+    const maploc_tensor *weight;
     maploc_device device;
     if (!input) return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the input is NULL");
-    ML_TRY(witness_of(model, component, &witness, error));
-    ML_TRY(ml_device_of_pointer(NULL, input, witness->device, &device, error));
-    return ml_input_check(witness, device, error);
+    ML_TRY(weight_of(model, component, &weight, error));
+    ML_TRY(ml_device_of_pointer(NULL, input, weight->device, &device, error));
+    return ml_input_check(weight, device, error);
 }
 
 maploc_buffer *maploc_copy_input(const maploc_checkpoint *model, const char *component,
                                  const void *input, size_t nbytes, maploc_error *error) {
     maploc_error spare;
     error = ml_error_begin(error, &spare);
-    const maploc_tensor *witness;
+    const maploc_tensor *weight;
     maploc_buffer *copy = NULL;
     if (!input && nbytes)
         ml_error_set(error, MAPLOC_ERROR_ARGUMENT, "the input is NULL");
-    else if (witness_of(model, component, &witness, error) == MAPLOC_OK)
-        ml_input_copy(witness, input, nbytes, &copy, error);
+    else if (weight_of(model, component, &weight, error) == MAPLOC_OK)
+        ml_input_copy(weight, input, nbytes, &copy, error);
     return copy;
 }
 
 void maploc_buffer_free(maploc_buffer *buffer) {
-    ml_input_free(buffer);
+    ml_kept_free(buffer);
 }

@@ -26,8 +26,11 @@ maploc_status maploc_digest(const maploc_tensor *tensor, uint32_t *crc32, maploc
 
 struct DLManagedTensor *maploc_to_dlpack(const maploc_tensor *tensor, maploc_error *error) {
     maploc_error spare;
-    error = ml_error_begin(error, &spare);
-    struct DLManagedTensor *lent = NULL;
-    if (ml_tensor_require_data(tensor, error) == MAPLOC_OK) ml_tensor_lend(tensor, &lent, error);
-    return lent;
+    return ml_tensor_lend(tensor, false, ml_error_begin(error, &spare));
+}
+
+struct DLManagedTensorVersioned *maploc_to_dlpack_versioned(const maploc_tensor *tensor,
+                                                            maploc_error *error) {
+    maploc_error spare;
+    return ml_tensor_lend(tensor, true, ml_error_begin(error, &spare));
 }

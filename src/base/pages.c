@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static size_t page_bytes(void) {
+size_t ml_page_bytes(void) {
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
@@ -20,7 +20,7 @@ void *ml_pages_allocate(size_t nbytes) {
         return posix_memalign(&data, 4096, nbytes) == 0 ? data : NULL;
     }
     /* Asks for a huge page more than is needed, and trims both ends to start on one. */
-    size_t kept = ml_round_up(nbytes, page_bytes());
+    size_t kept = ml_round_up(nbytes, ml_page_bytes());
     unsigned char *mapped = mmap(NULL, ml_add_saturating(kept, ML_HUGE_PAGE_BYTES),
                                  PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED) return NULL;
@@ -56,14 +56,16 @@ void ml_zeroed_free(void *data, size_t nbytes) {
         free(data);
 }
 
-void ml_pages_discard(void *data, size_t nbytes) {
-    size_t page = page_bytes(), head = distance_to_multiple(data, page);
-    if (nbytes < head + page) return;
-    unsigned char *first = (unsigned char *)data + head;
-    size_t whole = (nbytes - head) / page * page;
+void ml_pages_allow_holes(void *data, size_t nbytes) {
 #ifdef MADV_NOHUGEPAGE
-    /* Else the kernel would in time fill the hole again, to make a huge page of its edges. */
-    madvise(first, whole, MADV_NOHUGEPAGE);
+    if (nbytes >= ML_SMALLEST_PAGED_BYTES) madvise(data, nbytes, MADV_NOHUGEPAGE);
+#else
+    (void)data, (void)nbytes;
 #endif
-    madvise(first, whole, MADV_DONTNEED);
+}
+
+void ml_pages_discard(void *data, size_t nbytes) {
+    size_t page = ml_page_bytes(), head = distance_to_multiple(data, page);
+    if (nbytes >= head + page)
+        madvise((unsigned char *)data + head, (nbytes - head) / page * page, MADV_DONTNEED);
 }

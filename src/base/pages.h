@@ -26,7 +26,13 @@ void ml_pages_free(void *data, size_t nbytes);
 void *ml_zeroed_allocate(size_t nbytes);
 void ml_zeroed_free(void *data, size_t nbytes);
 
-/* Gives back the whole pages within a part of an allocation of ML_SMALLEST_PAGED_BYTES or more. */
+size_t ml_page_bytes(void);
+
+/* Keeps the kernel from filling holes again to make huge pages of their edges. It is for a whole
+ * allocation: advice on each hole would split it into more mappings than a process may have. */
+void ml_pages_allow_holes(void *data, size_t nbytes);
+
+/* Gives back the whole pages within a part of an allocation, or of a private mapping. */
 void ml_pages_discard(void *data, size_t nbytes);
 
 #endif

@@ -9,14 +9,29 @@ enum {
     LARGEST_PLAUSIBLE_SIZE = 4096
 };
 
+static maploc_status size_of(const void *given, size_t first_size, const char *type_name,
+                             size_t *size, maploc_error *error) {
+    memcpy(size, given, sizeof *size);
+    if (*size == 0) *size = first_size;
+    if (*size >= first_size && *size <= LARGEST_PLAUSIBLE_SIZE) return MAPLOC_OK;
+    return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "%s.size is %zu; set it to sizeof(%s)", type_name,
+                   *size, type_name);
+}
+
+maploc_status ml_sized_write(void *given, const void *ours, size_t our_size, size_t first_size,
+                             const char *type_name, maploc_error *error) {
+    size_t size;
+    ML_TRY(size_of(given, first_size, type_name, &size, error));
+    memset(given, 0, size);
+    memcpy(given, ours, ml_min(size, our_size));
+    memcpy(given, &size, sizeof size);
+    return MAPLOC_OK;
+}
+
 maploc_status ml_sized_read(const void *given, void *ours, size_t our_size, size_t first_size,
                             const char *type_name, maploc_error *error) {
     size_t size;
-    memcpy(&size, given, sizeof size);
-    if (size == 0) size = first_size;
-    if (size < first_size || size > LARGEST_PLAUSIBLE_SIZE)
-        return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "%s.size is %zu; set it to sizeof(%s)",
-                       type_name, size, type_name);
+    ML_TRY(size_of(given, first_size, type_name, &size, error));
     for (size_t at = our_size; at < size; at++)
         if (((const unsigned char *)given)[at])
             return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED,

@@ -12,7 +12,12 @@
 maploc_status ml_sized_read(const void *given, void *ours, size_t our_size, size_t first_size,
                             const char *type_name, maploc_error *error);
 
-/* The same for options, which may be NULL, with their values checked. */
+/* The other way, for a struct that the library fills. A newer caller's further fields become zero.
+ */
+maploc_status ml_sized_write(void *given, const void *ours, size_t our_size, size_t first_size,
+                             const char *type_name, maploc_error *error);
+
+/* ml_sized_read for options, which may be NULL, with their values checked. */
 maploc_status ml_options_read(const maploc_options *given, maploc_options *ours,
                               maploc_error *error);
 

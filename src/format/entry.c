@@ -48,6 +48,7 @@ static maploc_status describe(ml_catalog *catalog, const ml_saved_tensor *saved,
     tensor->offset = saved->offset;
     tensor->storage = saved->storage;
     tensor->saved = storage->saved;
+    tensor->internal = (void *)saved; /* leads from a value to its tensors: see api/storage.c */
     entry->conjugate = saved->conjugate && ml_dtype_kind_of(saved->dtype) == ML_KIND_COMPLEX;
     entry->negate = saved->negate;
     if (!ml_tensor_measure(tensor))

@@ -65,6 +65,7 @@ static maploc_status name_tensor(walk *w) {
     if (!name) return ml_fail_memory(w->error);
     if (!last->value->named) {
         last->value->named = true;
+        ((ml_saved_tensor *)last->value->tensor)->entry = w->reading->catalog->entries.count;
         last->value->text = name;
         last->value->length = last->name_length;
     }

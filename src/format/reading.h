@@ -31,11 +31,13 @@ typedef struct ml_saved_tensor {
     size_t storage; /* from ml_reading_add_storage */
     maploc_dtype dtype;
     bool conjugate, negate;
+    bool bare; /* it stands for a storage that was saved by itself */
     size_t ndim;
     const int64_t *shape;
     const int64_t *stride; /* NULL for row-major */
     int64_t offset;
     const struct ml_saved_quantization *quantization; /* in the catalog's arena, or NULL */
+    size_t entry;                                     /* that of its first name, once it has one */
 } ml_saved_tensor;
 
 typedef struct ml_saved_quantization {

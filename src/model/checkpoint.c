@@ -1,6 +1,7 @@
 #include "model/checkpoint.h"
 
 #include "base/geometry.h"
+#include "base/pages.h"
 #include "device/device.h"
 #include "plan/component.h"
 #include "plan/work/pack.h"
@@ -9,11 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-void ml_tensor_land(maploc_tensor *tensor, const ml_buffer_data *landing) {
-    bool has_data = landing->data && tensor->numel;
-    tensor->data = has_data ? landing->data + ml_tensor_offset_bytes(tensor) : NULL;
-    tensor->internal = has_data ? landing->memory : NULL;
-    if (tensor->internal) ml_retain(&landing->memory->shared);
+void ml_tensor_attach(maploc_tensor *tensor, ml_hold *hold) {
+    tensor->data = hold->data && tensor->numel ? hold->data + ml_tensor_offset_bytes(tensor) : NULL;
+    tensor->internal = hold;
 }
 
 maploc_status ml_tensor_require_data(const maploc_tensor *tensor, maploc_error *error) {
@@ -65,31 +64,62 @@ static maploc_status allocate_or_fall_back(maploc_checkpoint *model, const maplo
     }
 }
 
+/* The tensors and their holds share one allocation. */
+static size_t array_bytes(const ml_plan *plan) {
+    return plan->tensor_count * (sizeof(maploc_tensor) + sizeof(ml_hold));
+}
+
 static maploc_status copy_tensors(maploc_checkpoint *model, maploc_error *error) {
     const ml_plan *plan = model->plan;
     model->quantizations =
         calloc(plan->tensor_count - plan->named_count + 1, sizeof *model->quantizations);
-    model->tensors = calloc(plan->tensor_count + 1, sizeof *model->tensors);
+    model->tensors = ml_zeroed_allocate(array_bytes(plan));
     if (!model->quantizations || !model->tensors) return ml_fail_memory(error);
-    for (size_t i = 0; i < plan->tensor_count; i++) {
-        model->tensors[i] = plan->tensors[i];
-        model->tensors[i].internal = NULL;
-    }
+    model->holds = (ml_hold *)(model->tensors + plan->tensor_count);
+    for (size_t i = 0; i < plan->tensor_count; i++) model->tensors[i] = plan->tensors[i];
     ml_link_dependents(plan, model->tensors, model->quantizations);
     model->storage_count = plan->work.buffer_count;
     return MAPLOC_OK;
+}
+
+/* A plan that uses the catalog's names has its positions too, so a plain load needs no table. */
+static bool keeps_positions(const ml_plan *plan) {
+    return plan->names == &plan->catalog->names;
+}
+
+static maploc_status index_origins(maploc_checkpoint *model, maploc_error *error) {
+    const ml_plan *plan = model->plan;
+    if (keeps_positions(plan)) return MAPLOC_OK;
+    if (!ml_table_reserve(&model->by_origin, plan->named_count)) return ml_fail_memory(error);
+    for (size_t i = 0; i < plan->named_count; i++)
+        ml_table_add(&model->by_origin, &plan->tensors[i].internal, sizeof(void *), i);
+    return MAPLOC_OK;
+}
+
+const maploc_tensor *ml_checkpoint_tensor_from(const maploc_checkpoint *model, const void *origin,
+                                               size_t entry) {
+    const ml_plan *plan = model->plan;
+    size_t position =
+        keeps_positions(plan) ? entry : ml_table_find(&model->by_origin, &origin, sizeof origin);
+    bool found = position < plan->named_count && plan->tensors[position].internal == origin;
+    return found ? &model->tensors[position] : NULL;
 }
 
 static maploc_status load(maploc_checkpoint *model, const maploc_options *options,
                           ml_allocation *allocation, maploc_error *error) {
     ML_TRY(allocate_or_fall_back(model, options, allocation, error));
     ML_TRY(copy_tensors(model, error));
+    ML_TRY(index_origins(model, error));
     const ml_work *work = &model->plan->work;
     ML_TRY(ml_fill(work, allocation->buffers, options, error));
     for (size_t i = 0; i < model->plan->tensor_count; i++) {
         maploc_tensor *tensor = &model->tensors[i];
-        ml_tensor_land(tensor, &allocation->buffers[tensor->storage]);
-        tensor->verified = allocation->buffers[tensor->storage].verified;
+        const ml_buffer_data *filled = &allocation->buffers[tensor->storage];
+        ml_hold *hold = &model->holds[i];
+        *hold = (ml_hold){.data = filled->data, .nbytes = work->buffers[tensor->storage].nbytes};
+        if (!ml_hold_take(hold, filled->memory)) return ml_fail_memory(error);
+        ml_tensor_attach(tensor, hold);
+        tensor->verified = filled->verified;
         tensor->mapped = work->buffers[tensor->storage].destination == ML_TO_MAPPING;
     }
     return MAPLOC_OK;
@@ -112,12 +142,12 @@ maploc_status ml_checkpoint_load(ml_plan *plan, const maploc_options *options,
 
 void ml_checkpoint_free(maploc_checkpoint *model) {
     if (!model) return;
-    ml_memory *unused = NULL;
-    for (size_t i = 0; model->tensors && i < model->plan->tensor_count; i++)
-        ml_memory_drop(model->tensors[i].internal, &unused);
-    ml_memory_free_list(unused);
+    if (model->tensors) {
+        ml_holds_drop(model->holds, model->plan->tensor_count);
+        ml_zeroed_free(model->tensors, array_bytes(model->plan));
+    }
+    ml_table_free(&model->by_origin);
     ml_plan_release(model->plan);
-    free(model->tensors);
     free(model->quantizations);
     free(model);
 }

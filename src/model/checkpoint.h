@@ -1,15 +1,17 @@
-/* Loaded tensors. Each holds a reference to its ml_memory, if it has one, in `internal`. */
+/* Loaded tensors. The `internal` of each points to its hold. */
 #ifndef ML_MODEL_CHECKPOINT_H
 #define ML_MODEL_CHECKPOINT_H
 
+#include "model/hold.h"
 #include "plan/plan.h"
-#include "transfer/memory.h"
 
 struct maploc_checkpoint {
     ml_plan *plan;                      /* a reference, for the names, shapes and values */
     maploc_tensor *tensors;             /* in the order of the plan's */
+    ml_hold *holds;                     /* likewise */
     maploc_quantization *quantizations; /* those that point to other tensors */
     size_t storage_count;               /* past every `storage` given so far */
+    ml_table by_origin; /* from the `internal` of a plan's tensor to the first that has it */
 };
 
 /* Carries out a plan. Where a device turns out full and the plan has a fallback, the checkpoint's
@@ -18,8 +20,18 @@ maploc_status ml_checkpoint_load(ml_plan *plan, const maploc_options *options,
                                  maploc_checkpoint **model, maploc_error *error);
 void ml_checkpoint_free(maploc_checkpoint *model);
 
-/* Points a tensor at its place in a buffer, and takes a reference to the memory. */
-void ml_tensor_land(maploc_tensor *tensor, const ml_buffer_data *landing);
+/* The first tensor that came from a catalog entry with this `internal`, or NULL. `entry` is the
+ * first such entry. */
+const maploc_tensor *ml_checkpoint_tensor_from(const maploc_checkpoint *model, const void *origin,
+                                               size_t entry);
+
+/* Points a tensor at its place in the storage that `hold` is on. */
+void ml_tensor_attach(maploc_tensor *tensor, ml_hold *hold);
+
+/* A mapped tensor whose memory is not the library's lies in what the caller gave as const. */
+static inline bool ml_is_read_only(const maploc_tensor *tensor, const ml_hold *hold) {
+    return tensor->mapped && hold->data && !hold->usage;
+}
 
 /* Refuses NULL, and a tensor with elements and no data. */
 maploc_status ml_tensor_require_data(const maploc_tensor *tensor, maploc_error *error);

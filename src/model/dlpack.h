@@ -4,7 +4,7 @@
 
 #include <maploc/maploc.h>
 
-maploc_status ml_tensor_lend(const maploc_tensor *tensor, struct DLManagedTensor **lent,
-                             maploc_error *error);
+/* Gives DLPack's struct, the versioned or the older one; NULL on failure. */
+void *ml_tensor_lend(const maploc_tensor *tensor, bool versioned, maploc_error *error);
 
 #endif

@@ -1,9 +1,9 @@
 #include "model/move.h"
 
 #include "base/checked.h"
+#include "base/device_name.h"
 #include "base/dtype.h"
 #include "base/geometry.h"
-#include "base/pages.h"
 #include "device/device.h"
 #include "plan/component.h"
 
@@ -15,16 +15,18 @@
 typedef struct extent {
     maploc_tensor *tensor;
     const unsigned char *start, *end;
-    const unsigned char *storage_start;
-    size_t storage, buffer; /* that it moves to */
+    const unsigned char *storage_start, *storage_end; /* what moves of its storage */
+    size_t storage, buffer;                           /* that it moves to */
 } extent;
 
 typedef struct move {
     maploc_checkpoint *model;
     maploc_device device;
+    const maploc_options *options;
     ml_arena arena;
     ml_positions chosen;
-    extent *extents; /* room for every tensor */
+    extent *extents; /* of the tensors that move */
+    ml_hold *holds;  /* for each of them: the new one, and after the commit the old */
     size_t count;
     ml_work work;
     ml_piece *runs; /* one for each buffer */
@@ -54,13 +56,18 @@ static int compare_storage_starts(const void *left, const void *right) {
     return order ? order : compare_storages(left, right);
 }
 
+static maploc_status allocate_arrays(move *m, size_t count, maploc_error *error) {
+    m->extents = ML_NEW(&m->arena, extent, count);
+    m->holds = ML_NEW(&m->arena, ml_hold, count);
+    m->work.buffers = ML_NEW(&m->arena, ml_buffer, count);
+    m->runs = ML_NEW(&m->arena, ml_piece, count);
+    return m->extents && m->holds && m->work.buffers && m->runs ? MAPLOC_OK : ml_fail_memory(error);
+}
+
 static maploc_status choose(move *m, const char *component, maploc_error *error) {
     ML_TRY(ml_plan_component(m->model->plan, component, &m->chosen, error));
     size_t total = m->chosen.count;
-    m->extents = ML_NEW(&m->arena, extent, m->model->plan->tensor_count);
-    m->work.buffers = ML_NEW(&m->arena, ml_buffer, total);
-    m->runs = ML_NEW(&m->arena, ml_piece, total);
-    if (!m->extents || !m->work.buffers || !m->runs) return ml_fail_memory(error);
+    ML_TRY(allocate_arrays(m, total, error));
     for (size_t i = 0; i < total; i++) {
         maploc_tensor *tensor = &m->model->tensors[m->chosen.items[i]];
         if (maploc_device_equal(tensor->device, m->device)) continue;
@@ -76,7 +83,7 @@ static bool continues_storage(const extent *moved) {
 
 /* A storage moves from the first byte that one of its moving tensors has, or from just before it,
  * so that views with wider elements stay aligned. */
-static void find_storage_starts(move *m) {
+static void find_storage_bounds(move *m) {
     qsort(m->extents, m->count, sizeof *m->extents, compare_storages);
     for (size_t first = 0, end = 0; first < m->count; first = end) {
         size_t alignment = 1;
@@ -84,17 +91,27 @@ static void find_storage_starts(move *m) {
         while (++end < m->count && continues_storage(&m->extents[end]));
         const unsigned char *start = m->extents[first].start;
         if (start) start -= (uintptr_t)start % alignment;
-        for (size_t i = first; i < end; i++) m->extents[i].storage_start = start;
+        const unsigned char *last = start;
+        for (size_t i = first; start && i < end; i++)
+            if (m->extents[i].end > last) last = m->extents[i].end;
+        for (size_t i = first; i < end; i++) {
+            m->extents[i].storage_start = start;
+            m->extents[i].storage_end = last;
+        }
     }
     qsort(m->extents, m->count, sizeof *m->extents, compare_storage_starts);
+}
+
+static const struct ml_usage *allocation_of(const extent *moved) {
+    return moved->start ? ((const ml_hold *)moved->tensor->internal)->usage : NULL;
 }
 
 /* Small neighbours in one slab of a GPU leave it in one copy, and keep their distance. */
 static bool shares_copy(const ml_buffer *buffer, const extent *moved) {
     const maploc_tensor *tensor = moved->tensor;
     uint64_t distance = (uintptr_t)moved->storage_start - (uintptr_t)buffer->pieces->origin.memory;
-    return tensor->device.type == MAPLOC_DEVICE_CUDA && tensor->internal &&
-           tensor->internal == moved[-1].tensor->internal &&
+    return ml_is_gpu(tensor->device) && allocation_of(moved) &&
+           allocation_of(moved) == allocation_of(moved - 1) &&
            distance ==
                ml_round_up(buffer->nbytes, ml_backend_of(tensor->device)->granularity.alignment) &&
            (uintptr_t)moved->end - (uintptr_t)buffer->pieces->origin.memory <= LARGEST_SHARED_COPY;
@@ -107,7 +124,8 @@ static void make_buffers(move *m) {
         const maploc_tensor *tensor = moved->tensor;
         bool same_storage = buffer && moved[-1].tensor->storage == tensor->storage &&
                             moved[-1].storage_start == moved->storage_start;
-        if (!same_storage && !(buffer && shares_copy(buffer, moved))) {
+        bool may_share = buffer && !m->options->separate_storages;
+        if (!same_storage && !(may_share && shares_copy(buffer, moved))) {
             ml_piece *run = &m->runs[m->work.buffer_count];
             *run = ml_run_of_memory(moved->storage_start, 0, tensor->device);
             buffer = &m->work.buffers[m->work.buffer_count++];
@@ -124,75 +142,61 @@ static void make_buffers(move *m) {
     }
 }
 
-static bool has_pages_to_discard(const ml_memory *memory) {
-    return memory && memory->kind == ML_MEMORY_OWN && memory->owner.type == MAPLOC_DEVICE_CPU &&
-           memory->nbytes >= ML_SMALLEST_PAGED_BYTES && atomic_load(&memory->loans) == 0;
+/* The last step that can fail. */
+static maploc_status take_holds(move *m, const ml_buffer_data *filled, maploc_error *error) {
+    for (size_t i = 0; i < m->count; i++) {
+        const extent *moved = &m->extents[i];
+        const ml_buffer_data *to = &filled[moved->buffer];
+        const unsigned char *copied = m->runs[moved->buffer].origin.memory;
+        ml_hold *hold = &m->holds[i];
+        if (to->data) hold->data = to->data + (moved->storage_start - copied);
+        hold->nbytes = (uintptr_t)moved->storage_end - (uintptr_t)moved->storage_start;
+        if (!ml_hold_take(hold, to->memory)) return ml_fail_memory(error);
+    }
+    return MAPLOC_OK;
 }
 
-static void commit(move *m, const ml_buffer_data *landings) {
-    ml_memory *unused = NULL;
+static void commit(move *m) {
     for (size_t i = 0; i < m->count; i++) {
         const extent *moved = &m->extents[i];
         maploc_tensor *tensor = moved->tensor;
-        ml_memory *before = tensor->internal;
-        ml_buffer_data landing = landings[moved->buffer];
-        if (landing.data) {
-            size_t nbytes = (size_t)(moved->start - moved->storage_start);
-            tensor->offset = (int64_t)(nbytes / maploc_dtype_size(tensor->dtype) *
+        size_t skipped = (uintptr_t)moved->start - (uintptr_t)moved->storage_start;
+        if (m->holds[i].data)
+            tensor->offset = (int64_t)(skipped / maploc_dtype_size(tensor->dtype) *
                                        ml_dtype_packing(tensor->dtype));
-            landing.data +=
-                moved->storage_start - (const unsigned char *)m->runs[moved->buffer].origin.memory;
-        }
+        else if (moved->start) /* meta keeps the offset, so the storage keeps its size */
+            m->holds[i].nbytes = ((const ml_hold *)tensor->internal)->nbytes;
         tensor->storage = moved->storage;
         tensor->device = m->device;
         tensor->rule = "moved";
         tensor->fallback_reason = tensor->unmapped_reason = NULL;
         tensor->mapped = false;
-        ml_tensor_land(tensor, &landing);
-        ml_memory_drop(before, &unused);
+        ml_hold *hold = tensor->internal, before = *hold;
+        *hold = m->holds[i];
+        m->holds[i] = before;
+        ml_tensor_attach(tensor, hold);
     }
-    ml_memory_free_list(unused);
     m->model->storage_count += m->count;
 }
 
-/* Gives back the pages of host slabs that no tensor uses any more. `extents` is spare room. */
-static void discard_unused_pages(const maploc_checkpoint *model, extent *extents) {
-    size_t count = 0;
-    for (size_t i = 0; i < model->plan->tensor_count; i++)
-        if (has_pages_to_discard(model->tensors[i].internal))
-            extents[count++] = extent_of(&model->tensors[i]);
-    qsort(extents, count, sizeof *extents, compare_addresses);
-    for (size_t at = 0; at < count;) {
-        const ml_memory *memory = extents[at].tensor->internal;
-        unsigned char *slab = memory->data;
-        size_t used = 0;
-        for (; at < count && extents[at].tensor->internal == memory; at++) {
-            size_t start = (size_t)(extents[at].start - slab);
-            if (start > used) ml_pages_discard(slab + used, start - used);
-            used = ml_max(used, (size_t)(extents[at].end - slab));
-        }
-        ml_pages_discard(slab + used, memory->nbytes - used);
-    }
-}
-
-static maploc_status run(move *m, const char *component, const maploc_options *options,
-                         maploc_error *error) {
+static maploc_status run(move *m, const char *component, maploc_error *error) {
     ML_TRY(choose(m, component, error));
-    find_storage_starts(m);
+    find_storage_bounds(m);
     make_buffers(m);
     ml_allocation allocation;
-    ML_TRY(ml_copy_buffers(&m->work, options, &m->arena, &allocation, error));
-    commit(m, allocation.buffers);
+    ML_TRY(ml_copy_buffers(&m->work, m->options, &m->arena, &allocation, error));
+    maploc_status status = take_holds(m, allocation.buffers, error);
+    if (status == MAPLOC_OK) commit(m);
+    ml_holds_drop(m->holds, m->count);
     ml_allocation_free(&allocation);
-    if (m->count > 0) discard_unused_pages(m->model, m->extents);
-    return MAPLOC_OK;
+    return status;
 }
 
 maploc_status ml_checkpoint_move(maploc_checkpoint *model, const char *component,
                                  maploc_device device, const maploc_options *options,
                                  maploc_error *error) {
-    move m = {.model = model, .device = device};
-    maploc_status status = run(&m, component, options, error);
+    move m = {.model = model, .device = device, .options = options};
+    maploc_status status = run(&m, component, error);
     free(m.chosen.items);
     ml_arena_free(&m.arena);
     return status;

@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/crc32.h"
+#include "base/device_name.h"
 #include "base/dtype.h"
 #include "base/geometry.h"
 #include "base/pages.h"
@@ -82,8 +83,7 @@ static maploc_status digest_parts(const values *v, void *part, size_t part_bytes
 }
 
 maploc_status ml_tensor_digest(const maploc_tensor *tensor, uint32_t *crc32, maploc_error *error) {
-    bool in_order =
-        tensor->contiguous && tensor->device.type != MAPLOC_DEVICE_CUDA && !ML_HOST_IS_BIG_ENDIAN;
+    bool in_order = tensor->contiguous && !ml_is_gpu(tensor->device) && !ML_HOST_IS_BIG_ENDIAN;
     if (in_order || tensor->numel == 0) {
         *crc32 = ml_crc32(0, tensor->data, tensor->nbytes);
         return MAPLOC_OK;

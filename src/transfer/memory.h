@@ -23,7 +23,7 @@ typedef struct ml_memory {
     size_t nbytes;
     maploc_release_fn release;
     void *user;
-    atomic_size_t loans;         /* references from outside its checkpoint */
+    struct ml_usage *usage;      /* which parts of it a model uses; NULL until one does */
     maploc_workspace *workspace; /* a reference to the one whose threads free it, or NULL */
     struct ml_memory *next;      /* in a list of unused ones */
 } ml_memory;

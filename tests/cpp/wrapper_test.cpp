@@ -254,6 +254,25 @@ void after_the_load() {
     EXPECT_THROWN(maploc::Error, maploc::open(fixture("linear.pt"))[0].to_dlpack());
 }
 
+void storages() {
+    auto index = maploc::open(fixture("linear.pt"));
+    maploc::Value saved = index.get("fc.bias");
+    EXPECT(!saved.is_storage() && index.storage_of(*index.tensor_of(saved)).nbytes == 40);
+    maploc::Buffer kept;
+    float last = 0;
+    {
+        auto model = index.load({}, maploc::Policy().rename("fc.", "").only("bias"));
+        maploc::Tensor bias = *model.tensor_of(saved);
+        EXPECT(bias.name() == "bias" && !model.tensor_of(model.get("fc.weight")));
+        kept = model.keep_storage(bias);
+        EXPECT(model.storage_of(bias).data == kept->data);
+        EXPECT_ERROR(MAPLOC_ERROR_ARGUMENT, "not one of", model.storage_of(index[0]));
+        last = bias.view<float>()[9];
+    }
+    EXPECT(static_cast<const float *>(kept->data)[9] == last);
+    EXPECT_THROWN(maploc::Error, index[0].to_dlpack_versioned());
+}
+
 bool has(const maploc::Report &report, maploc_finding_kind kind) {
     return std::any_of(report.begin(), report.end(),
                        [&](const maploc_finding &finding) { return finding.kind == kind; });
@@ -357,7 +376,7 @@ void exceptions_from_callbacks() {
 int main() {
     int failures = 0;
     for (auto test : {devices, plain_maps, dict_maps, callback_maps, views, element_types, values,
-                      policies, after_the_load, reports, sources, progress,
+                      policies, after_the_load, storages, reports, sources, progress,
                       allocator_lasts_until_the_last_release, exceptions_from_callbacks}) {
         try {
             test();

@@ -1,6 +1,9 @@
 maploc_add_suites(maploc_internal ${MAPLOC_CUDA_RUNTIME})
 if(MAPLOC_DLPACK_INCLUDE)
-  target_compile_definitions(model_checkpoint_test PRIVATE TEST_DLPACK)
+  foreach(suite model_checkpoint_test model_dlpack_test)
+    target_include_directories(${suite} SYSTEM PRIVATE ${MAPLOC_DLPACK_INCLUDE})
+    target_compile_definitions(${suite} PRIVATE TEST_DLPACK)
+  endforeach()
 endif()
 
 if(MAPLOC_HAVE_CUDA)

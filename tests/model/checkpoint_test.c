@@ -212,15 +212,11 @@ static void dtypes_get_dlpacks_codes_or_a_refusal(void **state) {
         assert_true(type.code == cases[i].code && type.bits == cases[i].bits && type.lanes == 1);
         lent->deleter(lent);
     }
-    assert_null(maploc_to_dlpack(maploc_find(model, "float4_e2m1fn_x2"), &error));
-    assert_error(error, MAPLOC_ERROR_UNSUPPORTED, "float4_e2m1fn_x2", "DLPack");
     maploc_close(model);
-}
-#else
-static void lending_says_that_dlpack_is_not_built_in(void **state) {
-    maploc_checkpoint *model = load(FIXTURES "/made/linear.pt", "cpu");
+    model = load(FIXTURES "/made/quantized.pt", "cpu");
     assert_null(maploc_to_dlpack(maploc_tensor_at(model, 0), &error));
-    assert_error(error, MAPLOC_ERROR_UNSUPPORTED, "without DLPack");
+    assert_error(error, MAPLOC_ERROR_UNSUPPORTED, "quint8", "DLPack");
+    assert_null(strstr(error.message, "cast"));
     maploc_close(model);
 }
 #endif
@@ -237,8 +233,6 @@ int main(void) {
 #ifdef TEST_DLPACK
         cmocka_unit_test(a_lent_tensor_outlives_its_move_and_its_checkpoint),
         cmocka_unit_test(dtypes_get_dlpacks_codes_or_a_refusal),
-#else
-        cmocka_unit_test(lending_says_that_dlpack_is_not_built_in),
 #endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -20,6 +20,18 @@ namespace maploc {
 
 namespace detail {
 
+inline std::optional<Tensor> if_found(const maploc_tensor *tensor) noexcept {
+    return tensor ? std::optional(Tensor(tensor)) : std::nullopt;
+}
+
+template <class Function, class Owner>
+maploc_storage_info storage_info(Function describe, const Owner *owner, Tensor tensor) {
+    maploc_storage_info info{};
+    info.size = sizeof info;
+    checked(describe, owner, tensor.raw(), &info);
+    return info;
+}
+
 /* What the three share. Iteration gives the tensors in the order of the file. */
 template <class Raw, auto Free, auto Count, auto At, auto Find> class Tensors {
   public:
@@ -44,10 +56,7 @@ template <class Raw, auto Free, auto Count, auto At, auto Find> class Tensors {
     }
 
     std::optional<Tensor> find(const std::string &name) const noexcept {
-        if (name.find('\0') == std::string::npos) {
-            const maploc_tensor *found = Find(raw(), name.c_str());
-            return found ? std::optional(Tensor(found)) : std::nullopt;
-        }
+        if (name.find('\0') == std::string::npos) return if_found(Find(raw(), name.c_str()));
         for (Tensor tensor : *this)
             if (tensor.name() == name) return tensor;
         return std::nullopt;
@@ -83,6 +92,16 @@ class Checkpoint : public detail::Tensors<maploc_checkpoint, maploc_close, maplo
     }
     Value metadata() const noexcept {
         return Value(maploc_metadata(raw()));
+    }
+
+    std::optional<Tensor> tensor_of(Value value) const noexcept {
+        return detail::if_found(maploc_value_tensor(raw(), value.raw()));
+    }
+    maploc_storage_info storage_of(Tensor tensor) const {
+        return detail::storage_info(maploc_storage_of, raw(), tensor);
+    }
+    Buffer keep_storage(Tensor tensor) const {
+        return detail::make<maploc_buffer_free>(nullptr, maploc_keep_storage, raw(), tensor.raw());
     }
 
     void move_to(Device target, const std::string &component = "", const Options &options = {}) {
@@ -187,6 +206,13 @@ class Index : public detail::Tensors<maploc_index, maploc_index_close, maploc_in
     }
     Value get(const std::string &path = "") const {
         return Value(maploc_index_get(raw(), path.c_str()));
+    }
+
+    std::optional<Tensor> tensor_of(Value value) const noexcept {
+        return detail::if_found(maploc_index_value_tensor(raw(), value.raw()));
+    }
+    maploc_storage_info storage_of(Tensor tensor) const {
+        return detail::storage_info(maploc_index_storage_of, raw(), tensor);
     }
 
     Plan plan(const Map &map = {}, const Options &options = {}) const {

@@ -232,6 +232,11 @@ class Tensor {
         if (DLManagedTensor *lent = maploc_to_dlpack(tensor_, &error)) return lent;
         throw Error(error);
     }
+    [[nodiscard]] DLManagedTensorVersioned *to_dlpack_versioned() const {
+        maploc_error error;
+        if (auto *lent = maploc_to_dlpack_versioned(tensor_, &error)) return lent;
+        throw Error(error);
+    }
 
   private:
     [[noreturn]] void refuse(const std::string &why) const {

@@ -29,6 +29,10 @@ class Value {
         return maploc_value_type_of(value_);
     }
 
+    bool is_storage() const noexcept {
+        return maploc_value_is_storage(value_);
+    }
+
     /* Empty for another type. */
     std::optional<bool> to_bool() const noexcept {
         return read(maploc_value_bool);

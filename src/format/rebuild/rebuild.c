@@ -173,7 +173,10 @@ maploc_status ml_rebuild_value(ml_rebuild *rebuild, ml_node *node, maploc_value 
         ml_rebuild_set_value(node, *value);
     }
     ml_stored *stored = ml_rebuild_stored(node);
-    if (stored && !stored->value) ML_TRY(ml_bare_storage(rebuild, stored, &stored->value));
+    if (stored && !stored->value) {
+        ML_TRY(ml_bare_storage(rebuild, stored, &stored->value));
+        ((ml_saved_tensor *)stored->value->tensor)->bare = true;
+    }
     *value = stored ? stored->value : node->user;
     return MAPLOC_OK;
 }

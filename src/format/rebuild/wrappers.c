@@ -14,8 +14,10 @@ static maploc_status with_state(ml_rebuild *rebuild, maploc_value *base, ml_node
     ML_TRY(ml_rebuild_defer(rebuild, base->type, (ml_recipe){.base = base, .state = state}, value));
     (*value)->text = base->text;
     (*value)->length = base->length;
-    (*value)->tensor = base->tensor;
-    return MAPLOC_OK;
+    if (base->type != MAPLOC_VALUE_TENSOR) return MAPLOC_OK;
+    /* A copy, since each tensor value is known by its own. */
+    (*value)->tensor = ml_arena_copy(rebuild->reading->arena, base->tensor, sizeof *base->tensor);
+    return (*value)->tensor ? MAPLOC_OK : ml_fail_memory(rebuild->error);
 }
 
 /* (data, requires_grad, hooks[, state]) */

@@ -88,7 +88,7 @@ static size_t *open_slab_of(packer *pack, maploc_device device) {
 
 static bool pack_buffer(packer *pack, ml_buffer *buffer) {
     bool in_slabs = ml_is_gpu(buffer->device) || pack->options->pinned || pack->options->allocate;
-    bool alone = in_slabs && buffer->nbytes >= ALONE_FROM;
+    bool alone = in_slabs && (pack->options->separate_storages || buffer->nbytes >= ALONE_FROM);
     uint64_t nbytes = ml_round_up(
         buffer->nbytes, ml_granularity_of(pack->granularities, buffer->device)->alignment);
     size_t *open = alone ? NULL : open_slab_of(pack, buffer->device);
@@ -116,9 +116,11 @@ static bool pack_all(packer *pack, ml_work *work, ml_arena *arena) {
     work->slab_count = work->slabs ? pack->slabs.count : 0;
     for (size_t i = 0; i < work->slab_count; i++) {
         ml_slab slab = pack->slabs.items[i];
-        work->slabs[i] =
-            (ml_slab){slab.device,
-                      slab_bytes(slab.nbytes, ml_granularity_of(pack->granularities, slab.device))};
+        /* An allocator that is asked for each storage has its own way to fill its pages. */
+        if (!pack->options->separate_storages || !pack->options->allocate)
+            slab.nbytes =
+                slab_bytes(slab.nbytes, ml_granularity_of(pack->granularities, slab.device));
+        work->slabs[i] = slab;
     }
     return work->slabs != NULL;
 }

@@ -17,7 +17,8 @@ static inline const ml_granularity *ml_granularity_of(const ml_granularities *gr
  * Buffers follow each other in the order of their origins, apart by alignment alone, so that one
  * read and one copy serve a run of small neighbours. The host gets one slab, since pages of it can
  * be given back singly. Memory that can only be freed whole (a GPU's; the host's if it is pinned or
- * from the caller's allocator) is cut into slabs, and a large buffer gets its own. */
+ * from the caller's allocator) is cut into slabs, and a large buffer gets its own; with the option
+ * separate_storages, every buffer does. */
 maploc_status ml_pack(ml_work *work, const maploc_options *options,
                       const ml_granularities *granularities, ml_arena *arena, maploc_error *error);
 
