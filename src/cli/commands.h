@@ -15,6 +15,7 @@ typedef enum command_set {
     DEVICES = 64,
     PLACING = PLAN | LOAD | CHECK,
     OPENING = INSPECT | GET | PLACING | REMAP,
+    WEIGHTLESS = INSPECT | GET | PLAN | CHECK, /* these read no weight */
     EVERY_COMMAND = OPENING | DEVICES
 } command_set;
 

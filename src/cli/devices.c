@@ -1,3 +1,4 @@
+/* maploc devices: this machine's CPU and GPUs. */
 #include "commands.h"
 #include "json.h"
 #include "numbers.h"

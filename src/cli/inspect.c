@@ -1,3 +1,4 @@
+/* maploc inspect: what a checkpoint holds, without its weights. */
 #include "findings.h"
 #include "listing_output.h"
 #include "outline.h"

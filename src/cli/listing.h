@@ -20,6 +20,7 @@ typedef struct device_total {
 typedef struct listing {
     command_set source;      /* INSPECT, PLAN or LOAD */
     const maploc_plan *plan; /* for PLAN */
+    size_t without_checksum; /* for LOAD */
     bool has_digests;
     listed_tensor *tensors;
     size_t count;

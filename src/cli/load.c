@@ -1,3 +1,5 @@
+/* maploc load: loads, lists and frees. */
+#include "checksums.h"
 #include "digest.h"
 #include "placement.h"
 #include "progress.h"
@@ -17,6 +19,9 @@ outcome run_load(request *asked, const maploc_index *index) {
     maploc_checkpoint *model = load(asked, index, &error);
     if (!model) return fail_with(&error);
     listing list = list_checkpoint(model);
+    checksums counted = checksums_of_checkpoint(model);
+    list.without_checksum = counted.absent;
+    warn_of_absent_checksums(asked, counted);
     outcome result = asked->digest ? add_digests(&list, asked) : SUCCESS;
     if (result == SUCCESS) print_placement(asked, index, &list);
     listing_free(&list);

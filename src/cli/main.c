@@ -1,5 +1,6 @@
 /* The maploc program: the list of commands, their help, and the way into each. */
 #include "arguments.h"
+#include "checksums.h"
 #include "flags.h"
 #include "numbers.h"
 #include "table.h"
@@ -83,6 +84,7 @@ static outcome open_and_run(const command *chosen, request *asked) {
     maploc_error error;
     maploc_index *index = request_open(asked, &error);
     if (!index) return fail_with(&error);
+    warn_if_reads_no_weight(asked, chosen);
     outcome result = flags_finish(asked, index);
     if (result == SUCCESS) result = chosen->run(asked, index);
     maploc_index_close(index);

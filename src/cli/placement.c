@@ -56,12 +56,16 @@ void print_placement(const request *asked, const maploc_index *index, const list
     print_reasons(stderr, "maploc: not mapped", &unmapped);
     if (asked->json) {
         begin_json(asked, index);
+        if (list->source == LOAD) printf(", \"without_checksum\": %zu", list->without_checksum);
         print_listing_members(list);
         puts("}");
         return;
     }
     print_listing(list);
     print_reasons(stdout, "Fell back", &fallen);
+    if (list->without_checksum)
+        printf("%zu tensor%s had no checksum to verify\n", list->without_checksum,
+               plural(list->without_checksum));
     printf("%s %zu tensor%s in %.3f s\n", list->source == PLAN ? "Planned" : "Loaded", list->count,
            plural(list->count), asked->seconds);
 }

@@ -1,3 +1,4 @@
+/* maploc plan: where each tensor would go. */
 #include "placement.h"
 
 outcome run_plan(request *asked, const maploc_index *index) {

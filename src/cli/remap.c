@@ -1,5 +1,5 @@
 /* maploc remap: a copy of a checkpoint with other devices. */
-#include "commands.h"
+#include "checksums.h"
 #include "findings.h"
 #include "numbers.h"
 #include "progress.h"
@@ -34,6 +34,7 @@ outcome run_remap(request *asked, const maploc_index *index) {
     asked->seconds += now() - start;
     progress_end(&bar, &asked->options);
     if (!report) return fail_with(&error);
+    warn_of_absent_checksums(asked, checksums_of_index(index));
     if (asked->json) {
         begin_json(asked, index);
         print_findings_member(report);
