@@ -1,29 +1,29 @@
 /* What a plan may ask about devices. */
 #include "api/plan.h"
 #include "base/checked.h"
+#include "base/device_name.h"
 #include "base/sized.h"
-#include "device/device.h"
+#include "transfer/workspace.h"
 
-/* Kept free on a real GPU, for streams and for what cudaMalloc cannot hand out in one piece. */
+/* Kept free on a real GPU, for streams and for what its allocator cannot hand out in one piece. */
 #define RESERVED_SHARE 32
 #define LARGEST_RESERVE (256 * ML_MIB)
 
 static int real_count(void *context, maploc_error *reason) {
     (void)context;
-    return ml_cuda_backend.count(reason);
+    return ml_gpu_backend.count(reason);
 }
 
 static int real_current(void *context) {
     (void)context;
-    return ml_cuda_backend.current();
+    return ml_gpu_backend.current();
 }
 
-static maploc_status real_bytes(void *context, int gpu, uint64_t *usable, maploc_error *error) {
-    (void)context;
+static maploc_status real_bytes(void *pool, int gpu, uint64_t *usable, maploc_error *error) {
     uint64_t total;
-    maploc_status status = ml_device_memory(NULL, maploc_cuda(gpu), usable, &total, error);
-    if (status == MAPLOC_ERROR_OUT_OF_MEMORY && error->device.type == MAPLOC_DEVICE_CUDA) {
-        ml_error_clear(error); /* too full even for a context, which is an answer */
+    maploc_status status = ml_device_memory(pool, ml_gpu(gpu), usable, &total, error);
+    if (status != MAPLOC_OK && ml_device_refused(error)) {
+        ml_error_clear(error); /* it gives not even a context, which is an answer */
         *usable = 0;
         return MAPLOC_OK;
     }
@@ -52,7 +52,8 @@ maploc_status ml_facts_from_options(const maploc_options *options, maploc_machin
     *facts = (ml_facts){.granularities = ml_device_granularities(),
                         .gpu_count = real_count,
                         .current_gpu = real_current,
-                        .gpu_bytes = real_bytes};
+                        .gpu_bytes = real_bytes,
+                        .context = ml_workspace_pool(options->workspace)};
     if (!options->machine) return MAPLOC_OK;
     ML_TRY(ml_sized_read(options->machine, machine, sizeof *machine,
                          ML_SIZE_THROUGH(maploc_machine, gpu_bytes), "maploc_machine", error));

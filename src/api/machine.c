@@ -11,11 +11,11 @@ const char *maploc_version(void) {
 
 int maploc_cuda_device_count(void) {
     maploc_error reason;
-    return ml_cuda_backend.count(&reason);
+    return ml_gpu_backend.count(&reason);
 }
 
 int maploc_cuda_current_device(void) {
-    return maploc_cuda_device_count() > 0 ? ml_cuda_backend.current() : -1;
+    return maploc_cuda_device_count() > 0 ? ml_gpu_backend.current() : -1;
 }
 
 static maploc_status resolve_real(maploc_device *device, maploc_error *error) {
@@ -30,7 +30,7 @@ maploc_status maploc_device_describe(maploc_device device, char *text, size_t ca
     maploc_error spare;
     error = ml_error_begin(error, &spare);
     if (!text || capacity == 0)
-        return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "there is no room for the text");
+        return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the text is NULL, or its capacity is 0");
     ML_TRY(resolve_real(&device, error));
     return ml_backend_of(device)->describe(device.index, text, capacity, error);
 }

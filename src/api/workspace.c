@@ -18,6 +18,7 @@ maploc_workspace *maploc_workspace_new(const maploc_options *options, maploc_err
     }
     ml_workspace_init(workspace, ML_WORKSPACE_KEPT, &ours);
     size_t threads = ours.threads ? ours.threads : ml_default_threads();
+    workspace->ready_threads = threads;
     if (ml_pool_add_threads(&workspace->pool, threads, error) == MAPLOC_OK) return workspace;
     ml_workspace_end(workspace);
     return NULL;

@@ -117,7 +117,6 @@ bool ml_pool_has_this_thread(ml_pool *pool) {
 }
 
 void ml_pool_stop(ml_pool *pool) {
-    if (ml_pool_is_inherited(pool)) return;
     pthread_mutex_lock(&pool->lock);
     pool->stopped = true;
     pool_thread *threads = pool->threads;
@@ -135,7 +134,6 @@ void ml_pool_stop(ml_pool *pool) {
 }
 
 void ml_pool_destroy(ml_pool *pool) {
-    if (ml_pool_is_inherited(pool)) return;
     assert(pool->stopped);
     pthread_cond_destroy(&pool->changed);
     pthread_mutex_destroy(&pool->lock);

@@ -39,7 +39,8 @@ maploc_status ml_pool_add_threads(ml_pool *pool, size_t count, maploc_error *err
 maploc_status ml_pool_start(ml_pool *pool, ml_pool_call *call, maploc_error *error);
 void ml_pool_wait(ml_pool *pool, ml_pool_call *call);
 
-/* In a forked child the threads are gone, and the lock may be held for ever. */
+/* In a forked child the threads are gone, and the lock may be held for ever. None of the
+ * functions below may then be called. */
 bool ml_pool_is_inherited(const ml_pool *pool);
 
 bool ml_pool_has_this_thread(ml_pool *pool);

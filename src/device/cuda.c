@@ -1,15 +1,18 @@
-/* The CUDA back end, on the CUDA Runtime (11.0 and later). The only file that includes its header.
+/* The CUDA back end, on the CUDA Runtime (11.0 and later). The only file that includes its headers.
  *
  * Most runtime calls create a context on the calling thread's device, which costs hundreds of
  * megabytes there. count, current and describe do not; the rest run on threads that have entered
  * their GPU. */
+#include "base/checked.h"
 #include "base/error.h"
 #include "device/cuda_granularity.h"
 #include "device/device.h"
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include <stdio.h>
+#include <string.h>
 
 /* cudaDevAttrMaxPitch is an int, and this is its value on the GPUs that CUDA 11 supports. */
 #define MAX_PITCH ((size_t)INT32_MAX)
@@ -34,10 +37,19 @@ static maploc_status blame(int index, cudaError_t result, maploc_error *error) {
     return error->code;
 }
 
+/* Any call may be the one that makes the context, since under CUDA 11 cudaSetDevice does not. */
 static maploc_status check_on(int index, cudaError_t result, const char *what,
                               maploc_error *error) {
     if (!failed(result)) return MAPLOC_OK;
-    ml_error_set(error, MAPLOC_ERROR_DEVICE, "cuda:%d failed to %s", index, what);
+    if (result == cudaErrorDevicesUnavailable)
+        ml_error_set(error, MAPLOC_ERROR_NO_DEVICE,
+                     "cuda:%d is unavailable: another process holds it exclusively, or its compute "
+                     "mode forbids its use",
+                     index);
+    else if (result == cudaErrorMemoryAllocation)
+        ml_error_set(error, MAPLOC_ERROR_OUT_OF_MEMORY, "cuda:%d is too full to %s", index, what);
+    else
+        ml_error_set(error, MAPLOC_ERROR_DEVICE, "cuda:%d failed to %s", index, what);
     return blame(index, result, error);
 }
 
@@ -53,14 +65,25 @@ static bool is_full(cudaError_t result) {
 
 /* ---- Devices ---- */
 
+/* The runtime has one code for both. */
+static void explain_driver(maploc_error *reason) {
+    int driver = 0;
+    if (failed(cudaDriverGetVersion(&driver)) || driver == 0)
+        ml_error_set(reason, MAPLOC_ERROR_NO_DEVICE, "there is no NVIDIA driver");
+    else
+        ml_error_set(reason, MAPLOC_ERROR_NO_DEVICE,
+                     "the NVIDIA driver is too old: it supports CUDA %d.%d, and this libmaploc was "
+                     "built with CUDA %d.%d; update the driver, or build with an older toolkit",
+                     driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000,
+                     CUDART_VERSION % 1000 / 10);
+}
+
 static int count(maploc_error *reason) {
     int gpus = 0;
     cudaError_t result = cudaGetDeviceCount(&gpus);
     if (!failed(result) && gpus > 0) return gpus;
     if (result == cudaErrorInsufficientDriver)
-        ml_error_set(reason, MAPLOC_ERROR_NO_DEVICE,
-                     "there is no NVIDIA driver, or it is too old for CUDA %d",
-                     CUDART_VERSION / 1000);
+        explain_driver(reason);
     else if (result == cudaSuccess || result == cudaErrorNoDevice)
         ml_error_set(reason, MAPLOC_ERROR_NO_DEVICE,
                      "the NVIDIA driver shows no GPU; CUDA_VISIBLE_DEVICES may hide them");
@@ -77,11 +100,41 @@ static maploc_status describe(int index, char *text, size_t capacity, maploc_err
     return MAPLOC_OK;
 }
 
+/* While any thread captures a graph in global mode, as PyTorch does, a thread that allocates, frees
+ * or waits fails and spoils the capture, unless its own mode is relaxed. */
+static maploc_status exchange_capture_mode(enum cudaStreamCaptureMode *mode, maploc_error *error) {
+    return check(cudaThreadExchangeStreamCaptureMode(mode), "make a context", error);
+}
+
 static maploc_status enter(int index, maploc_error *error) {
-    cudaError_t result = cudaSetDevice(index);
-    if (!is_full(result)) return check_on(index, result, "start", error);
-    ml_error_set(error, MAPLOC_ERROR_OUT_OF_MEMORY, "cuda:%d is too full for a context", index);
-    return blame(index, result, error);
+    ML_TRY(check_on(index, cudaSetDevice(index), "make a context", error));
+    return exchange_capture_mode(&(enum cudaStreamCaptureMode){cudaStreamCaptureModeRelaxed},
+                                 error);
+}
+
+/* Only the driver can tell. The runtime hands out its functions, so that it need not be linked. */
+static bool has_context(int index) {
+#if CUDART_VERSION >= 12050
+    const char *const names[] = {"cuDeviceGet", "cuDevicePrimaryCtxGetState"};
+    void *found[2] = {NULL, NULL};
+    for (size_t i = 0; i < 2; i++) {
+        cudaError_t result =
+            cudaGetDriverEntryPointByVersion(names[i], &found[i], 12000, cudaEnableDefault, NULL);
+        if (failed(result) || !found[i]) return false;
+    }
+    CUresult (*get_device)(CUdevice *, int);
+    CUresult (*get_state)(CUdevice, unsigned *, int *);
+    memcpy(&get_device, &found[0], sizeof get_device);
+    memcpy(&get_state, &found[1], sizeof get_state);
+    CUdevice device;
+    unsigned flags;
+    int active;
+    return get_device(&device, index) == CUDA_SUCCESS &&
+           get_state(device, &flags, &active) == CUDA_SUCCESS && active;
+#else
+    (void)index;
+    return false;
+#endif
 }
 
 /* ---- Memory ---- */
@@ -91,16 +144,28 @@ static maploc_status memory(uint64_t *free_bytes, uint64_t *total_bytes, maploc_
     ML_TRY(check(cudaMemGetInfo(&available, &total), "tell its free memory", error));
     *free_bytes = available;
     *total_bytes = total;
+    int integrated = 0, index = -1;
+    ML_TRY(check(cudaGetDevice(&index), "tell its free memory", error));
+    ML_TRY(check(cudaDeviceGetAttribute(&integrated, cudaDevAttrIntegrated, index), "tell its kind",
+                 error));
+    if (!integrated) return MAPLOC_OK;
+    /* Its memory is the host's, and the runtime counts the page cache as used. */
+    uint64_t host_free, host_total;
+    ML_TRY(ml_cpu_backend.memory(&host_free, &host_total, error));
+    *free_bytes = ml_max(available, ml_min(host_free, total));
     return MAPLOC_OK;
 }
 
-static maploc_status allocate(size_t nbytes, void **data, maploc_error *error) {
-    cudaError_t result = cudaMalloc(data, nbytes);
+static maploc_status check_allocation(cudaError_t result, size_t nbytes, maploc_error *error) {
     if (!is_full(result)) return check(result, "allocate memory", error);
     int index = current();
-    ml_error_set(error, MAPLOC_ERROR_OUT_OF_MEMORY, "cuda:%d has no room for %zu more bytes", index,
+    ml_error_set(error, MAPLOC_ERROR_OUT_OF_MEMORY, "cuda:%d cannot give %zu more bytes", index,
                  nbytes);
     return blame(index, result, error);
+}
+
+static maploc_status allocate(size_t nbytes, void **data, maploc_error *error) {
+    return check_allocation(cudaMalloc(data, nbytes), nbytes, error);
 }
 
 static void release(void *data, size_t nbytes) {
@@ -153,9 +218,11 @@ static bool stream_is_per_thread(const ml_stream *stream) {
     return (const void *)stream == (const void *)cudaStreamPerThread;
 }
 
+/* A thread that waits for it sleeps. */
 static maploc_status event_new(ml_event **event, maploc_error *error) {
     cudaEvent_t made = NULL;
-    ML_TRY(check(cudaEventCreateWithFlags(&made, cudaEventDisableTiming), "make an event", error));
+    ML_TRY(check(cudaEventCreateWithFlags(&made, cudaEventDisableTiming | cudaEventBlockingSync),
+                 "make an event", error));
     *event = (ml_event *)made;
     return MAPLOC_OK;
 }
@@ -172,6 +239,77 @@ static maploc_status event_wait(ml_event *event, maploc_error *error) {
 static void event_free(ml_event *event) {
     (void)failed(cudaEventDestroy((cudaEvent_t)event));
 }
+
+/* ---- The application's streams ---- */
+
+/* An event can only be recorded on a stream of its own GPU. */
+static bool is_on_current_gpu(cudaStream_t stream) {
+    if (stream == cudaStreamLegacy || stream == cudaStreamPerThread) return true;
+#if CUDART_VERSION >= 12080
+    int index;
+    return !failed(cudaStreamGetDevice(stream, &index)) && index == current();
+#else
+    return false;
+#endif
+}
+
+static maploc_status stream_await(ml_stream *stream, maploc_error *error) {
+    if (!is_on_current_gpu((cudaStream_t)stream)) return stream_drain(stream, error);
+    ml_event *event;
+    ML_TRY(event_new(&event, error));
+    maploc_status status = event_record(event, stream, error);
+    if (status == MAPLOC_OK) status = event_wait(event, error);
+    event_free(event);
+    return status;
+}
+
+static maploc_status stream_await_as_caller(ml_stream *stream, int index, maploc_error *error) {
+    int before;
+    ML_TRY(check(cudaGetDevice(&before), "tell which GPU is current", error));
+    bool switches = index != MAPLOC_CURRENT_GPU && index != before;
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    ML_TRY(exchange_capture_mode(&mode, error));
+    maploc_status status =
+        switches ? check_on(index, cudaSetDevice(index), "make a context", error) : MAPLOC_OK;
+    if (status == MAPLOC_OK) status = stream_await(stream, error);
+    maploc_status back =
+        switches ? check_on(before, cudaSetDevice(before), "become current again", error)
+                 : MAPLOC_OK;
+    ML_TRY(exchange_capture_mode(&mode, error));
+    return back != MAPLOC_OK ? back : status;
+}
+
+/* ---- Pooled memory ---- */
+
+/* cudaFree waits for all of a GPU's work, unless the memory is from a pool. Pools came with CUDA
+ * 11.2, and not every GPU has them. Their calls are queued, here on a stream that has no other
+ * work. */
+#if CUDART_VERSION >= 11020
+static maploc_status allocate_pooled(size_t nbytes, void **data, maploc_error *error) {
+    ml_stream *stream;
+    ML_TRY(stream_new(&stream, error));
+    cudaError_t result = cudaMallocAsync(data, nbytes, (cudaStream_t)stream);
+    maploc_status status =
+        failed(result) ? allocate(nbytes, data, error) : stream_drain(stream, error);
+    if (result == cudaSuccess && status != MAPLOC_OK) release(*data, nbytes);
+    stream_free(stream);
+    return status;
+}
+
+static void release_pooled(void *data, size_t nbytes) {
+    maploc_error ignored;
+    ml_stream *stream = NULL;
+    if (stream_new(&stream, &ignored) != MAPLOC_OK ||
+        failed(cudaFreeAsync(data, (cudaStream_t)stream)))
+        release(data, nbytes);
+    if (!stream) return;
+    stream_drain(stream, &ignored);
+    stream_free(stream);
+}
+#else
+#define allocate_pooled allocate
+#define release_pooled release
+#endif
 
 /* ---- Copies ---- */
 
@@ -219,10 +357,13 @@ static const ml_copier copier = {
     .event_free = event_free,
     .copy = start_copy,
     .locate = locate,
+    .has_context = has_context,
+    .stream_await = stream_await,
     .stream_is_per_thread = stream_is_per_thread,
+    .stream_await_as_caller = stream_await_as_caller,
 };
 
-const ml_backend ml_cuda_backend = {
+const ml_backend ml_gpu_backend = {
     .granularity = ML_CUDA_GRANULARITY,
     .count = count,
     .current = current,
@@ -231,7 +372,7 @@ const ml_backend ml_cuda_backend = {
     .memory = memory,
     .allocate = allocate,
     .release = release,
-    .allocate_pooled = allocate,
-    .release_pooled = release,
+    .allocate_pooled = allocate_pooled,
+    .release_pooled = release_pooled,
     .copier = &copier,
 };

@@ -13,5 +13,5 @@ static int current(void) {
     return -1;
 }
 
-const ml_backend ml_cuda_backend = {
+const ml_backend ml_gpu_backend = {
     .granularity = ML_CUDA_GRANULARITY, .count = count, .current = current};

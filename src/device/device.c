@@ -2,13 +2,14 @@
 
 #include "base/device_name.h"
 #include "base/error.h"
+#include "base/os/address.h"
 
 const ml_backend *ml_backend_of(maploc_device device) {
-    return device.type == MAPLOC_DEVICE_CUDA ? &ml_cuda_backend : &ml_cpu_backend;
+    return ml_is_gpu(device) ? &ml_gpu_backend : &ml_cpu_backend;
 }
 
 ml_granularities ml_device_granularities(void) {
-    return (ml_granularities){ml_cpu_backend.granularity, ml_cuda_backend.granularity};
+    return (ml_granularities){ml_cpu_backend.granularity, ml_gpu_backend.granularity};
 }
 
 maploc_status ml_device_resolve(maploc_device *device, maploc_error *error) {
@@ -93,17 +94,25 @@ struct pointer_query {
 
 static maploc_status ask_pointer(void *context, maploc_error *error) {
     const struct pointer_query *query = context;
-    return ml_cuda_backend.copier->locate(query->pointer, query->device, error);
+    return ml_gpu_backend.copier->locate(query->pointer, query->device, error);
 }
 
 maploc_status ml_device_of_pointer(ml_pool *pool, const void *pointer, maploc_device in_use,
                                    maploc_device *device, maploc_error *error) {
+    struct pointer_query query = {pointer, device};
     *device = maploc_cpu();
-    if (in_use.type != MAPLOC_DEVICE_CUDA) {
-        maploc_error reason;
-        if (ml_cuda_backend.count(&reason) == 0) return MAPLOC_OK;
-        in_use = maploc_cuda(MAPLOC_CURRENT_GPU);
-        ML_TRY(ml_device_resolve(&in_use, error));
-    }
-    return ml_on_device(pool, in_use, ask_pointer, &(struct pointer_query){pointer, device}, error);
+    if (ml_is_gpu(in_use)) return ml_on_device(pool, in_use, ask_pointer, &query, error);
+    maploc_error reason;
+    int count = ml_gpu_backend.count(&reason);
+    if (count == 0) return MAPLOC_OK;
+    in_use = ml_gpu(MAPLOC_CURRENT_GPU);
+    ML_TRY(ml_device_resolve(&in_use, error));
+    maploc_status status = ml_on_device(pool, in_use, ask_pointer, &query, error);
+    if (status == MAPLOC_OK || !ml_device_refused(error)) return status;
+    if (ml_os_can_read(pointer)) status = MAPLOC_OK;
+    for (int gpu = 0; gpu < count && status != MAPLOC_OK && ml_device_refused(error); gpu++)
+        if (gpu != in_use.index)
+            status = ml_on_device(pool, ml_gpu(gpu), ask_pointer, &query, error);
+    if (status == MAPLOC_OK) ml_error_clear(error);
+    return status;
 }

@@ -23,7 +23,7 @@ typedef struct ml_copier {
     maploc_status (*pin)(size_t nbytes, void **data, maploc_error *error);
     void (*unpin)(void *data);
     maploc_status (*stream_new)(ml_stream **stream, maploc_error *error);
-    maploc_status (*stream_drain)(ml_stream *stream, maploc_error *error);
+    maploc_status (*stream_drain)(ml_stream *stream, maploc_error *error); /* may spin */
     void (*stream_free)(ml_stream *stream);
     maploc_status (*event_new)(ml_event **event, maploc_error *error);
     maploc_status (*event_record)(ml_event *event, ml_stream *stream, maploc_error *error);
@@ -31,8 +31,17 @@ typedef struct ml_copier {
     void (*event_free)(ml_event *event);
     maploc_status (*copy)(const ml_copy *copy, ml_stream *stream, maploc_error *error);
     maploc_status (*locate)(const void *pointer, maploc_device *device, maploc_error *error);
-    /* Whether the caller's handle means another stream on each thread. Needs no entered thread. */
+    /* Whether the process has a context on a GPU, without making one. False if it cannot tell. */
+    bool (*has_context)(int index);
+
+    /* Waits, asleep, for a stream of the application's. */
+    maploc_status (*stream_await)(ml_stream *stream, maploc_error *error);
+
+    /* These two need no entered thread. The first tells whether a handle means another stream on
+     * each thread. The second waits on the application's own thread, for what the handle means
+     * there on GPU `index`, which may be the current one. It leaves that thread as it was. */
     bool (*stream_is_per_thread)(const ml_stream *stream);
+    maploc_status (*stream_await_as_caller)(ml_stream *stream, int index, maploc_error *error);
 } ml_copier;
 
 typedef struct ml_backend {
@@ -58,7 +67,7 @@ typedef struct ml_backend {
 } ml_backend;
 
 extern const ml_backend ml_cpu_backend;
-extern const ml_backend ml_cuda_backend; /* only up to `current`, in a build without CUDA */
+extern const ml_backend ml_gpu_backend; /* only up to `current`, in a build without GPUs */
 
 const ml_backend *ml_backend_of(maploc_device device);
 ml_granularities ml_device_granularities(void);
@@ -81,7 +90,8 @@ maploc_status ml_device_memory(ml_pool *pool, maploc_device device, uint64_t *fr
                                uint64_t *total_bytes, maploc_error *error);
 
 /* Where a pointer lies. Asking takes a context, so it asks `in_use` if that is a GPU, and else the
- * calling thread's current one. */
+ * calling thread's current one. If that gives none, an address that the host can read is the
+ * host's. */
 maploc_status ml_device_of_pointer(ml_pool *pool, const void *pointer, maploc_device in_use,
                                    maploc_device *device, maploc_error *error);
 

@@ -1,27 +1,25 @@
 #include "transfer/feeder.h"
 
+#include "base/device_name.h"
 #include "base/error.h"
 
-#include <stdlib.h>
+#include <assert.h>
 
-struct ml_lane {
-    ml_stream *stream;
-    ml_event *events[ML_SLOTS];
-};
+#define COPIER (ml_gpu_backend.copier)
 
-#define COPIER (ml_cuda_backend.copier)
+/* NULL for a GPU that the staging was not prepared for. */
+static ml_lane *lane_on(const ml_feeder *feeder, size_t gpu) {
+    const ml_lanes *lanes = &feeder->staging->gpus.items[gpu];
+    return feeder->worker < lanes->count ? &lanes->items[feeder->worker] : NULL;
+}
 
 maploc_status ml_feeder_enter(ml_feeder *feeder, int gpu, maploc_error *error) {
-    if (!feeder->lanes) feeder->lanes = calloc(feeder->lane_count, sizeof *feeder->lanes);
-    if (!feeder->lanes) return ml_fail_memory(error);
-    struct ml_lane *lane = &feeder->lanes[gpu];
-    if (lane == feeder->lane) return MAPLOC_OK;
-    ML_TRY(ml_cuda_backend.enter(gpu, error));
-    feeder->lane = lane;
-    if (lane->stream) return MAPLOC_OK;
-    ml_stream *stream;
-    ML_TRY(COPIER->stream_new(&stream, error));
-    lane->stream = stream;
+    if (feeder->lane && gpu == feeder->gpu) return MAPLOC_OK;
+    ML_TRY(ml_gpu_backend.enter(gpu, error));
+    feeder->gpu = gpu;
+    feeder->lane = lane_on(feeder, (size_t)gpu);
+    assert(feeder->lane);
+    feeder->lane->busy = true;
     return MAPLOC_OK;
 }
 
@@ -34,32 +32,31 @@ static maploc_status start_pending(ml_feeder *feeder, maploc_error *error) {
 maploc_status ml_feeder_submit(ml_feeder *feeder, maploc_error *error) {
     if (feeder->used == 0) return MAPLOC_OK;
     ML_TRY(start_pending(feeder, error));
-    ml_event **event = &feeder->lane->events[feeder->slot];
-    if (!*event) {
-        ml_event *made;
-        ML_TRY(COPIER->event_new(&made, error));
-        *event = made;
-    }
-    ML_TRY(COPIER->event_record(*event, feeder->lane->stream, error));
-    feeder->in_flight[feeder->slot] = *event;
-    feeder->slot = (feeder->slot + 1) % ML_SLOTS;
+    ml_event *event = feeder->lane->events[feeder->slot];
+    ML_TRY(COPIER->event_record(event, feeder->lane->stream, error));
+    feeder->in_flight[feeder->slot] = event;
+    feeder->slot = (feeder->slot + 1) % feeder->slot_count;
     feeder->used = 0;
     return MAPLOC_OK;
 }
 
-static maploc_status open_slot(ml_feeder *feeder, maploc_error *error) {
-    if (!feeder->ring) {
-        void *ring;
-        ML_TRY(COPIER->pin(ML_SLOTS * feeder->slot_bytes, &ring, error));
-        feeder->ring = ring;
-    }
+maploc_status ml_feeder_take(ml_feeder *feeder, size_t nbytes, unsigned char **taken,
+                             maploc_error *error) {
+    assert(nbytes <= feeder->slot_bytes);
+    if (nbytes > feeder->slot_bytes - feeder->used) ML_TRY(ml_feeder_submit(feeder, error));
     ml_event *event = feeder->in_flight[feeder->slot];
     feeder->in_flight[feeder->slot] = NULL;
-    return event ? COPIER->event_wait(event, error) : MAPLOC_OK;
+    if (event) ML_TRY(COPIER->event_wait(event, error));
+    size_t slot = feeder->worker * feeder->slot_count + feeder->slot;
+    assert((slot + 1) * feeder->slot_bytes <= feeder->staging->nbytes);
+    *taken = feeder->staging->memory + slot * feeder->slot_bytes + feeder->used;
+    feeder->used += nbytes;
+    return MAPLOC_OK;
 }
 
-/* Grows the copy by a write that follows its one row, or that is its next row. */
-static bool extend(ml_copy *copy, uintptr_t to, size_t nbytes) {
+/* Grows the copy by bytes that follow its one row, or that are its next row. */
+static bool extend(ml_copy *copy, uintptr_t to, uintptr_t from, size_t nbytes) {
+    if (from != (uintptr_t)copy->from + copy->rows * copy->width) return false;
     uintptr_t first = (uintptr_t)copy->to;
     if (copy->rows == 1 && to == first + copy->width) {
         copy->width += nbytes;
@@ -75,49 +72,49 @@ static bool extend(ml_copy *copy, uintptr_t to, size_t nbytes) {
     return true;
 }
 
-maploc_status ml_feeder_stage(ml_feeder *feeder, const void *region, void *to, size_t nbytes,
-                              unsigned char **staged, maploc_error *error) {
-    if (nbytes > feeder->slot_bytes - feeder->used) ML_TRY(ml_feeder_submit(feeder, error));
-    if (feeder->used == 0) ML_TRY(open_slot(feeder, error));
-    *staged = feeder->ring + feeder->slot * feeder->slot_bytes + feeder->used;
-    feeder->used += nbytes;
+maploc_status ml_feeder_send(ml_feeder *feeder, const void *region, void *to, const void *from,
+                             size_t nbytes, maploc_error *error) {
     if (feeder->pending.rows && region == feeder->region &&
-        extend(&feeder->pending, (uintptr_t)to, nbytes))
+        extend(&feeder->pending, (uintptr_t)to, (uintptr_t)from, nbytes))
         return MAPLOC_OK;
     ML_TRY(start_pending(feeder, error));
     feeder->region = region;
     feeder->pending = (ml_copy){.to = to,
-                                .from = *staged,
-                                .to_device = maploc_cuda((int)(feeder->lane - feeder->lanes)),
+                                .from = from,
+                                .to_device = ml_gpu(feeder->gpu),
                                 .from_device = maploc_cpu(),
                                 .width = nbytes,
                                 .rows = 1};
     return MAPLOC_OK;
 }
 
+/* By an event first, since a wait for an event sleeps and one for a stream may spin. */
+static maploc_status drain(const ml_lane *lane, maploc_error *error) {
+    ML_TRY(COPIER->event_record(lane->events[0], lane->stream, error));
+    ML_TRY(COPIER->event_wait(lane->events[0], error));
+    return COPIER->stream_drain(lane->stream, error);
+}
+
 maploc_status ml_feeder_copy(ml_feeder *feeder, const ml_copy *copy, bool wait,
                              maploc_error *error) {
     ML_TRY(COPIER->copy(copy, feeder->lane->stream, error));
-    return wait ? COPIER->stream_drain(feeder->lane->stream, error) : MAPLOC_OK;
+    return wait ? drain(feeder->lane, error) : MAPLOC_OK;
 }
 
 maploc_status ml_feeder_finish(ml_feeder *feeder, maploc_error *error) {
     maploc_status status = MAPLOC_OK;
-    for (size_t gpu = 0; feeder->lanes && gpu < feeder->lane_count; gpu++) {
-        struct ml_lane *lane = &feeder->lanes[gpu];
-        if (!lane->stream) continue;
-        maploc_status drained = COPIER->stream_drain(lane->stream, error);
+    for (size_t gpu = 0; feeder->lane && gpu < feeder->staging->gpus.count; gpu++) {
+        ml_lane *lane = lane_on(feeder, gpu);
+        if (!lane || !lane->busy) continue;
+        maploc_status drained = ml_feeder_enter(feeder, (int)gpu, error);
+        if (drained == MAPLOC_OK) drained = drain(lane, error);
         if (drained != MAPLOC_OK) {
             /* The fault may be an earlier copy's, with later ones still running. */
             maploc_error ignored;
             COPIER->stream_drain(lane->stream, &ignored);
             status = drained;
         }
-        for (size_t slot = 0; slot < ML_SLOTS; slot++)
-            if (lane->events[slot]) COPIER->event_free(lane->events[slot]);
-        COPIER->stream_free(lane->stream);
+        lane->busy = false;
     }
-    if (feeder->ring) COPIER->unpin(feeder->ring);
-    free(feeder->lanes);
     return status;
 }

@@ -1,9 +1,9 @@
 #include "transfer/schedule.h"
 
+#include "base/os/file.h"
 #include "source/direct.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 /* A smaller file is better left in the page cache for the next load. */
 #define SMALLEST_DIRECT_BYTES (64 * ML_MIB)
@@ -17,15 +17,28 @@ static const ml_source *source_of(const ml_task *task) {
     return record ? record->source : NULL;
 }
 
-static bool continues_job(const ml_task *task, uint64_t job_bytes) {
+/* Whether one read of its source can take the task too, after the job's bytes up to `reach`. */
+static bool continues_range(const ml_task *first, const ml_task *task, uint64_t reach) {
+    const ml_record *record = task->piece->origin.record, *from = first->piece->origin.record;
+    if (record->deflated || from->deflated) return false;
+    uint64_t start =
+        ml_reads_header(first) ? from->offset - from->header_bytes : from->offset + first->start;
+    return record->offset + task->start <= reach + ml_largest_read_gap(record->source) &&
+           record->offset + task->end - start <= ml_range_bytes(record->source);
+}
+
+static bool continues_job(const ml_job *job, const ml_task *task, uint64_t job_bytes,
+                          uint64_t reach) {
     const ml_task *before = task - 1;
     const ml_record *record = task->piece->origin.record;
     if (ml_buffer_gpu(task->buffer) != ml_buffer_gpu(before->buffer)) return false;
     /* Only one thread can follow a deflate stream. */
     if (record && record->deflated && record == before->piece->origin.record) return true;
+    if (source_of(task) != source_of(before)) return false;
+    if (record && ml_range_bytes(record->source)) return continues_range(job->first, task, reach);
     /* A narrowing cast reads up to four times what it writes before it reaches its cut. */
-    uint64_t limit = task->axes || task->check_only ? ML_JOB_BYTES : 4 * ML_JOB_BYTES;
-    return !before->ends_job && job_bytes < limit && source_of(task) == source_of(before);
+    uint64_t limit = task->axes || task->verify_only ? ML_JOB_BYTES : 4 * ML_JOB_BYTES;
+    return !before->ends_job && job_bytes < limit;
 }
 
 static maploc_status group_jobs(ml_schedule *schedule, maploc_error *error) {
@@ -34,9 +47,14 @@ static maploc_status group_jobs(ml_schedule *schedule, maploc_error *error) {
     for (const ml_task *task = schedule->tasks.items; task < end;) {
         int gpu = ml_buffer_gpu(task->buffer);
         job = (ml_job){task, NULL, gpu, -1, job.first && gpu == job.gpu ? job.turn + 1 : 0};
-        uint64_t job_bytes = 0;
-        do job_bytes += task->end - task->start;
-        while (++task < end && continues_job(task, job_bytes));
+        const ml_source *source = source_of(task);
+        if (source && source->concurrency > schedule->concurrency)
+            schedule->concurrency = source->concurrency;
+        uint64_t job_bytes = 0, reach = 0;
+        do {
+            job_bytes += task->end - task->start;
+            if (source) reach = ml_max(reach, task->piece->origin.record->offset + task->end);
+        } while (++task < end && continues_job(&job, task, job_bytes, reach));
         job.end = task;
         schedule->nbytes += job_bytes;
         if (!ML_PUSH(&schedule->jobs, job)) return ml_fail_memory(error);
@@ -72,6 +90,7 @@ static maploc_status open_direct(ml_schedule *schedule, maploc_read_mode mode,
         int descriptor = ml_direct_open(source);
         if (descriptor < 0) continue;
         schedule->direct_descriptors.items[schedule->direct_descriptors.count++] = descriptor;
+        schedule->reads_direct = true;
         for (size_t i = first; i < end; i++) jobs[i].direct = descriptor;
     }
     return MAPLOC_OK;
@@ -90,7 +109,8 @@ static maploc_status add_tasks(ml_schedule *schedule, const ml_work *work, maplo
         int gpu = ml_buffer_gpu(buffer);
         if (gpu > schedule->last_gpu) schedule->last_gpu = gpu;
         if (gpu != ML_NO_GPU && !ml_comes_from_gpu(buffer->pieces))
-            schedule->staged_nbytes += ml_round_up(buffer->nbytes, ML_GPU_ALIGNMENT);
+            schedule->staged_nbytes +=
+                ml_round_up(buffer->nbytes, ml_gpu_backend.granularity.alignment);
     }
     return MAPLOC_OK;
 }
@@ -105,14 +125,15 @@ static void assign_confirmations(ml_tasks *tasks) {
     }
 }
 
-maploc_status ml_schedule_make(ml_schedule *schedule, const ml_work *work, ml_buffer_data *landings,
-                               const maploc_options *options, maploc_error *error) {
-    *schedule = (ml_schedule){.last_gpu = ML_NO_GPU};
+maploc_status ml_schedule_make(ml_schedule *schedule, const ml_work *work, ml_buffer_data *data,
+                               const maploc_options *options, ml_windows *windows,
+                               maploc_error *error) {
+    *schedule = (ml_schedule){.verifier = {.verify = options->verify, .windows = windows},
+                              .last_gpu = ML_NO_GPU};
     ML_TRY(add_tasks(schedule, work, error));
     ml_tasks_sort(&schedule->tasks, false);
     assign_confirmations(&schedule->tasks);
-    ML_TRY(ml_verify_assign(&schedule->tasks, &schedule->checks, options->verify, work, landings,
-                            error));
+    ML_TRY(ml_verifier_assign(&schedule->verifier, &schedule->tasks, work, data, error));
     ml_tasks_sort(&schedule->tasks, true);
     ML_TRY(group_jobs(schedule, error));
     if (options->read_mode != MAPLOC_READ_CACHED)
@@ -122,12 +143,18 @@ maploc_status ml_schedule_make(ml_schedule *schedule, const ml_work *work, ml_bu
     return MAPLOC_OK;
 }
 
+bool ml_schedule_uses_gpu(const ml_schedule *schedule, int gpu) {
+    for (size_t i = 0; i < schedule->jobs.count; i++)
+        if (schedule->jobs.items[i].gpu == gpu) return true;
+    return false;
+}
+
 void ml_schedule_free(ml_schedule *schedule) {
     for (size_t i = 0; i < schedule->direct_descriptors.count; i++)
-        close(schedule->direct_descriptors.items[i]);
+        ml_os_close(schedule->direct_descriptors.items[i]);
     free(schedule->direct_descriptors.items);
     free(schedule->jobs.items);
-    free(schedule->checks.items);
+    ml_verifier_free(&schedule->verifier);
     free(schedule->tasks.items);
     ml_arena_free(&schedule->arena);
 }

@@ -15,17 +15,21 @@ typedef struct ml_job {
 typedef struct ml_schedule {
     ml_arena arena;
     ml_tasks tasks;
-    ml_crc_shares checks;
+    ml_verifier verifier;
     ML_VECTOR(ml_job) jobs; /* the GPUs take turns, so that all are fed at once */
     ML_VECTOR(int) direct_descriptors;
     uint64_t nbytes;        /* that the tasks read */
     uint64_t staged_nbytes; /* at most this goes from the host to GPUs */
+    bool reads_direct;      /* some jobs may */
+    uint32_t concurrency;   /* the most that a source asks for, or 0 */
     int last_gpu;           /* the highest in use, or ML_NO_GPU */
 } ml_schedule;
 
-/* Free it after a failure too. */
-maploc_status ml_schedule_make(ml_schedule *schedule, const ml_work *work, ml_buffer_data *landings,
-                               const maploc_options *options, maploc_error *error);
+/* `windows` may be NULL. Free it after a failure too. */
+maploc_status ml_schedule_make(ml_schedule *schedule, const ml_work *work, ml_buffer_data *data,
+                               const maploc_options *options, ml_windows *windows,
+                               maploc_error *error);
+bool ml_schedule_uses_gpu(const ml_schedule *schedule, int gpu);
 void ml_schedule_free(ml_schedule *schedule);
 
 #endif

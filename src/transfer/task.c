@@ -10,8 +10,36 @@
 /* The most that a tile spans. Wider tiles write longer runs when they transpose. */
 #define TILE_BYTES (4 * ML_CHUNK_BYTES)
 
+/* A read steps over a zip entry's header, but not over weights that nobody wants. */
+#define LARGEST_HEADER_GAP ML_KIB
+
+#define SMALLEST_RANGE (4 * ML_KIB)
+#define LARGEST_RANGE ML_GIB
+#define LARGEST_RANGE_GAP (256 * ML_KIB)
+
+enum {
+    TASKS_PER_RANGE = 8, /* so that whole tasks come near its size */
+    GAPS_PER_RANGE = 16
+};
+
+uint64_t ml_range_bytes(const ml_source *source) {
+    return source->read_bytes ? ml_min(ml_max(source->read_bytes, SMALLEST_RANGE), LARGEST_RANGE)
+                              : 0;
+}
+
+uint64_t ml_largest_read_gap(const ml_source *source) {
+    return ml_max(ml_min(ml_range_bytes(source) / GAPS_PER_RANGE, LARGEST_RANGE_GAP),
+                  LARGEST_HEADER_GAP);
+}
+
+uint64_t ml_largest_task(const ml_record *record) {
+    uint64_t range = ml_range_bytes(record->source);
+    return range ? ml_min(ml_max(range / TASKS_PER_RANGE, SMALLEST_RANGE), ML_JOB_BYTES)
+                 : ML_JOB_BYTES;
+}
+
 static maploc_status add(ml_tasks *tasks, ml_task task, maploc_error *error) {
-    task.check = ML_NO_SHARE;
+    task.share = ML_NO_SHARE;
     return ML_PUSH(tasks, task) ? MAPLOC_OK : ml_fail_memory(error);
 }
 
@@ -21,15 +49,19 @@ static maploc_status add_run(ml_tasks *tasks, const ml_buffer *buffer, const ml_
     size_t from_size = maploc_dtype_size(piece->conversion.from);
     size_t to_size = maploc_dtype_size(piece->conversion.to);
     uint64_t base = buffer->destination == ML_TO_SLAB ? buffer->slab_offset : 0;
+    const ml_record *record = piece->origin.record;
+    bool in_ranges = record && ml_range_bytes(record->source) > 0;
     while (count > 0) {
-        uint64_t room = (ML_JOB_BYTES - (base + to * to_size) % ML_JOB_BYTES) / to_size;
-        uint64_t taken = ml_min(count, room);
+        uint64_t until_cut = in_ranges
+                                 ? ml_largest_task(record) / from_size
+                                 : (ML_JOB_BYTES - (base + to * to_size) % ML_JOB_BYTES) / to_size;
+        uint64_t taken = ml_min(count, until_cut);
         ml_task task = {.buffer = buffer,
                         .piece = piece,
                         .start = from * from_size,
                         .end = (from + taken) * from_size,
                         .to = to,
-                        .ends_job = taken == room};
+                        .ends_job = taken == until_cut};
         ML_TRY(add(tasks, task, error));
         from += taken;
         to += taken;
@@ -106,9 +138,9 @@ static bool has_sign(maploc_dtype dtype) {
 maploc_status ml_tasks_add_buffer(ml_tasks *tasks, const ml_buffer *buffer, ml_arena *arena,
                                   maploc_error *error) {
     if (buffer->destination == ML_TO_NOWHERE) return MAPLOC_OK;
-    /* A task that reads nothing still makes the record known to the CRC checks. */
+    /* A task that reads nothing still makes the record known to the verifier. */
     if (buffer->destination == ML_TO_MAPPING)
-        return add(tasks, (ml_task){.buffer = buffer, .piece = buffer->pieces, .check_only = true},
+        return add(tasks, (ml_task){.buffer = buffer, .piece = buffer->pieces, .verify_only = true},
                    error);
     for (size_t i = 0; i < buffer->piece_count; i++) {
         const ml_piece *piece = &buffer->pieces[i];

@@ -12,7 +12,7 @@
  * each huge page is faulted in by one thread. */
 #define ML_JOB_BYTES (4 * ML_MIB)
 
-/* What is read, checked and converted in one go, so that it is still in the core's cache. */
+/* What is read, verified and converted in one go, so that it is still in the core's cache. */
 #define ML_CHUNK_BYTES (256 * ML_KIB)
 
 #define ML_NO_SHARE SIZE_MAX
@@ -28,13 +28,28 @@ typedef struct ml_task {
     uint64_t rows;
     uint8_t rank;
 
-    bool check_only; /* read for the CRC, and put nowhere */
-    bool confirms;   /* the header before its record, whose place is a prediction: see ml_record */
+    bool verify_only; /* read for the CRC, and put nowhere */
+    bool confirms;    /* the header before its record, whose place is a prediction: see ml_record */
     bool ends_job;
-    size_t check; /* its ml_crc_share, or ML_NO_SHARE */
+    size_t share; /* its ml_crc_share, or ML_NO_SHARE */
 } ml_task;
 
 typedef ML_VECTOR(ml_task) ml_tasks;
+
+/* The size of the reads that a source asks for, within reason; 0 if any will do. A job on such a
+ * source is one range: a single read, which spans many tasks and the small gaps between them. */
+uint64_t ml_range_bytes(const ml_source *source);
+
+/* Between two wanted runs of a source, one read steps over this many bytes. */
+uint64_t ml_largest_read_gap(const ml_source *source);
+
+/* The most bytes of a record that a run is cut into where no slab says otherwise. */
+uint64_t ml_largest_task(const ml_record *record);
+
+/* Whether the task confirms its record, and starts so near the header that one read takes both. */
+static inline bool ml_reads_header(const ml_task *task) {
+    return task->confirms && task->start <= ml_largest_read_gap(task->piece->origin.record->source);
+}
 
 /* Adds the tasks that fill a buffer. Tiles point into the arena. */
 maploc_status ml_tasks_add_buffer(ml_tasks *tasks, const ml_buffer *buffer, ml_arena *arena,

@@ -10,8 +10,6 @@ enum {
     ML_NO_GPU = -1
 };
 
-#define ML_GPU_ALIGNMENT (ml_cuda_backend.granularity.alignment)
-
 static inline bool ml_comes_from_gpu(const ml_piece *piece) {
     return !piece->origin.record && ml_is_gpu(piece->origin.device);
 }

@@ -5,32 +5,43 @@
 #include <fenv.h>
 #include <string.h>
 
-static const ml_buffer_data *landing_of(const ml_worker *worker, const ml_task *task) {
-    return &worker->landings[task->buffer - worker->work->buffers];
+/* For smaller tasks, a copy on the host that joins them is cheaper than a call for each. */
+#define SMALLEST_MEAN_SENT_TASK (32 * ML_KIB)
+#define SMALLEST_SLOT_TO_READ_INTO (32 * ML_KIB)
+
+static const ml_buffer_data *data_of(const ml_worker *worker, const ml_task *task) {
+    return &worker->data[task->buffer - worker->work->buffers];
 }
 
 static bool is_staged(const ml_task *task) {
-    return task->buffer->device.type == MAPLOC_DEVICE_CUDA && !task->check_only;
+    return ml_is_gpu(task->buffer->device) && !task->verify_only;
 }
 
 /* The most elements to take at a time. */
 static size_t chunk_elements(const ml_worker *worker, const ml_task *task) {
     const ml_converter *converter = &worker->converter;
-    /* Bytes that are only checked gain more from fewer reads than from the nearest cache. */
-    bool only_checked =
-        !is_staged(task) && !ml_converts(&converter->conversion) && worker->window.direct < 0;
-    size_t count = (only_checked ? 4 * ML_CHUNK_BYTES : ML_CHUNK_BYTES) / converter->from_size;
+    /* Bytes that are only verified gain more from fewer reads than from the nearest cache. */
+    bool only_verified =
+        !is_staged(task) && !ml_converts(&converter->conversion) && worker->fetcher.direct < 0;
+    size_t count = (only_verified ? 4 * ML_CHUNK_BYTES : ML_CHUNK_BYTES) / converter->from_size;
     return is_staged(task) ? ml_min(count, worker->feeder.slot_bytes / converter->to_size) : count;
+}
+
+/* From the feeder's slot to `offset` of the task's buffer. */
+static maploc_status send_to_gpu(ml_worker *worker, const ml_task *task, uint64_t offset,
+                                 const unsigned char *from, size_t nbytes, maploc_error *error) {
+    const ml_buffer_data *place = data_of(worker, task);
+    const void *region = place->memory ? (const void *)place->memory : place;
+    return ml_feeder_send(&worker->feeder, region, place->data + offset, from, nbytes, error);
 }
 
 /* Where to write the bytes that belong at `offset` of the task's buffer. */
 static maploc_status output(ml_worker *worker, const ml_task *task, uint64_t offset, size_t nbytes,
                             unsigned char **out, maploc_error *error) {
-    const ml_buffer_data *landing = landing_of(worker, task);
-    *out = landing->data + offset;
+    *out = data_of(worker, task)->data + offset;
     if (!is_staged(task)) return MAPLOC_OK;
-    const void *region = landing->memory ? (const void *)landing->memory : landing;
-    return ml_feeder_stage(&worker->feeder, region, landing->data + offset, nbytes, out, error);
+    ML_TRY(ml_feeder_take(&worker->feeder, nbytes, out, error));
+    return send_to_gpu(worker, task, offset, *out, nbytes, error);
 }
 
 static maploc_status copy_from_gpu(ml_worker *worker, const ml_task *task, void *to,
@@ -53,20 +64,16 @@ static maploc_status input(ml_worker *worker, const ml_task *task, uint64_t star
         *in = (const unsigned char *)origin->memory + start;
         return MAPLOC_OK;
     }
-    ML_TRY(ml_window_read(&worker->window, task, start, nbytes, place, in, error));
-    if (task->check == ML_NO_SHARE) return MAPLOC_OK;
-    ml_crc_share *check = &worker->checks[task->check];
-    uint64_t first = task->end - check->nbytes;
-    size_t others = first > start ? ml_min(first - start, nbytes) : 0;
-    check->crc = ml_crc32(check->crc, *in + others, nbytes - others);
-    return MAPLOC_OK;
+    ML_TRY(ml_fetcher_read(&worker->fetcher, task, start, nbytes, place, in, error));
+    return ml_verifier_add(worker->verifier, task, start, *in, nbytes, error);
 }
 
 /* Zeros up to the next buffer of the slab let one copy carry both. */
 static maploc_status pad(ml_worker *worker, const ml_task *task, maploc_error *error) {
     const ml_buffer *buffer = task->buffer;
-    uint64_t room = landing_of(worker, task)->memory->nbytes - buffer->slab_offset;
-    size_t nbytes = ml_min(ml_round_up(buffer->nbytes, ML_GPU_ALIGNMENT), room) - buffer->nbytes;
+    uint64_t alignment = ml_backend_of(buffer->device)->granularity.alignment;
+    uint64_t slab_left = data_of(worker, task)->memory->nbytes - buffer->slab_offset;
+    size_t nbytes = ml_min(ml_round_up(buffer->nbytes, alignment), slab_left) - buffer->nbytes;
     if (nbytes == 0) return MAPLOC_OK;
     unsigned char *out;
     ML_TRY(output(worker, task, buffer->nbytes, nbytes, &out, error));
@@ -80,14 +87,14 @@ static maploc_status write_run(ml_worker *worker, const ml_task *task, maploc_er
     uint64_t offset = task->to * converter->to_size;
     /* Loaded memory needs no conversion. */
     if (ml_comes_from_gpu(task->piece))
-        return copy_from_gpu(worker, task, landing_of(worker, task)->data + offset, buffer->device,
+        return copy_from_gpu(worker, task, data_of(worker, task)->data + offset, buffer->device,
                              false, error);
     size_t chunk = chunk_elements(worker, task) * converter->from_size;
     for (uint64_t start = task->start; start < task->end; start += chunk) {
         size_t nbytes = ml_min(chunk, task->end - start), count = nbytes / converter->from_size;
         unsigned char *out = NULL;
         const unsigned char *in;
-        if (!task->check_only)
+        if (!task->verify_only)
             ML_TRY(output(worker, task, offset, count * converter->to_size, &out, error));
         ML_TRY(input(worker, task, start, nbytes,
                      ml_converts(&task->piece->conversion) ? NULL : out, &in, error));
@@ -98,13 +105,46 @@ static maploc_status write_run(ml_worker *worker, const ml_task *task, maploc_er
     return is_staged(task) && ends_buffer ? pad(worker, task, error) : MAPLOC_OK;
 }
 
+/* A direct read fills a slot with aligned bytes of the file, and each task's bytes go to the GPU
+ * from where they have come to lie. */
+static maploc_status send_run(ml_worker *worker, const ml_task *task, maploc_error *error) {
+    ml_fetcher *fetcher = &worker->fetcher;
+    for (uint64_t start = task->start; start < task->end;) {
+        if (ml_fetcher_held(fetcher, task, start) == 0) {
+            unsigned char *slot;
+            size_t slot_bytes = worker->feeder.slot_bytes;
+            ML_TRY(ml_feeder_take(&worker->feeder, slot_bytes, &slot, error));
+            ML_TRY(ml_fetcher_read_ahead(fetcher, task, start, slot, slot_bytes, error));
+        }
+        size_t nbytes = ml_min(ml_fetcher_held(fetcher, task, start), task->end - start);
+        const unsigned char *in;
+        ML_TRY(input(worker, task, start, nbytes, NULL, &in, error));
+        uint64_t offset = task->to * worker->converter.to_size + (start - task->start);
+        if (!task->verify_only) ML_TRY(send_to_gpu(worker, task, offset, in, nbytes, error));
+        start += nbytes;
+    }
+    return MAPLOC_OK;
+}
+
+/* Whether a job's bytes can go to its GPU as they stand in the file. */
+static bool can_read_into_slots(const ml_job *job) {
+    uint64_t nbytes = 0;
+    for (const ml_task *task = job->first; task < job->end; task++) {
+        if (task->piece->origin.record->deflated) return false;
+        if (!task->verify_only && (task->axes || ml_converts(&task->piece->conversion)))
+            return false;
+        nbytes += task->end - task->start;
+    }
+    return nbytes / SMALLEST_MEAN_SENT_TASK >= (uint64_t)(job->end - job->first);
+}
+
 static maploc_status read_tile(ml_worker *worker, const ml_task *task, const unsigned char **in,
                                maploc_error *error) {
     size_t nbytes = task->end - task->start;
     if (!ml_comes_from_gpu(task->piece))
         return input(worker, task, task->start, nbytes, NULL, in, error);
     unsigned char *scratch;
-    ML_TRY(ml_window_scratch(&worker->window, nbytes, &scratch, error));
+    ML_TRY(ml_fetcher_scratch(&worker->fetcher, nbytes, &scratch, error));
     *in = scratch;
     return copy_from_gpu(worker, task, scratch, maploc_cpu(), true, error);
 }
@@ -133,12 +173,23 @@ static maploc_status write_tile(ml_worker *worker, const ml_task *task, maploc_e
     return MAPLOC_OK;
 }
 
+maploc_status ml_worker_begin_job(ml_worker *worker, const ml_job *job, maploc_read_mode mode,
+                                  maploc_error *error) {
+    ml_fetcher_begin_job(&worker->fetcher, job, mode);
+    worker->fetcher.into_slots = job->gpu != ML_NO_GPU && worker->fetcher.direct >= 0 &&
+                                 worker->feeder.slot_bytes >= SMALLEST_SLOT_TO_READ_INTO &&
+                                 can_read_into_slots(job);
+    return job->gpu == ML_NO_GPU ? MAPLOC_OK : ml_feeder_enter(&worker->feeder, job->gpu, error);
+}
+
 maploc_status ml_worker_run(ml_worker *worker, const ml_task *task, maploc_error *error) {
     const unsigned char *nothing;
     if (task->confirms && task->start == task->end) /* of a mapping, which reads only the header */
-        return ml_window_read(&worker->window, task, task->start, 0, NULL, &nothing, error);
-    const ml_conversion *conversion = task->check_only ? &ML_PLAIN_BYTES : &task->piece->conversion;
+        return ml_fetcher_read(&worker->fetcher, task, task->start, 0, NULL, &nothing, error);
+    const ml_conversion *conversion =
+        task->verify_only ? &ML_PLAIN_BYTES : &task->piece->conversion;
     ml_converter_prepare(&worker->converter, conversion);
+    if (worker->fetcher.into_slots) return send_run(worker, task, error);
 
     /* A program built with -ffast-math flushes subnormal numbers, and its threads inherit that. */
     bool uses_fpu = (conversion->from == MAPLOC_FLOAT64) != (conversion->to == MAPLOC_FLOAT64);

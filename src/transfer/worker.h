@@ -1,21 +1,24 @@
-/* Carries out tasks on one thread: read, check, convert, write. */
+/* Carries out tasks on one thread: read, verify, convert, write. */
 #ifndef ML_TRANSFER_WORKER_H
 #define ML_TRANSFER_WORKER_H
 
 #include "transfer/convert.h"
 #include "transfer/feeder.h"
-#include "transfer/window.h"
+#include "transfer/fetcher.h"
 
 typedef struct ml_worker {
     const ml_work *work;
-    const ml_buffer_data *landings;
-    ml_crc_share *checks; /* shared, but each belongs to one task */
-    ml_window window;
+    const ml_buffer_data *data;
+    const ml_verifier *verifier;
+    ml_fetcher fetcher;
     ml_feeder feeder;
     ml_converter converter;
 } ml_worker;
 
-/* The window has begun the task's job, and the feeder has entered its GPU. */
+maploc_status ml_worker_begin_job(ml_worker *worker, const ml_job *job, maploc_read_mode mode,
+                                  maploc_error *error);
+
+/* Takes the job's tasks in order. Submit the feeder's slot after the last. */
 maploc_status ml_worker_run(ml_worker *worker, const ml_task *task, maploc_error *error);
 
 #endif

@@ -3,8 +3,8 @@
 #ifndef ML_TRANSFER_WORKSPACE_H
 #define ML_TRANSFER_WORKSPACE_H
 
-#include "base/pool.h"
 #include "base/shared.h"
+#include "transfer/staging.h"
 
 typedef enum ml_workspace_kind {
     ML_WORKSPACE_KEPT,        /* the caller's, on the heap */
@@ -20,6 +20,13 @@ struct maploc_workspace {
     uint32_t threads; /* 0: by the work */
     size_t staging_bytes;
     ml_pool pool;
+    size_t ready_threads; /* started when it was made */
+
+    ml_staging staging;   /* one call has it at a time */
+    pthread_mutex_t lock; /* over the fields below */
+    pthread_cond_t staging_returned;
+    bool staging_taken;
+    pthread_t taker;
 };
 
 /* Cannot fail, and takes nothing before it is used. */
@@ -31,6 +38,20 @@ void ml_workspace_end(maploc_workspace *workspace);
 
 /* Drops a reference to a kept workspace. */
 void ml_workspace_release(maploc_workspace *workspace);
+
+/* One call's use of a workspace. */
+typedef struct ml_workspace_use {
+    maploc_workspace *workspace;
+    bool has_staging;
+    maploc_workspace short_lived;
+} ml_workspace_use;
+
+/* Gives the options' workspace, after waiting for its staging if that is wanted. Gives a
+ * short-lived one where they have none, in a forked child, and in a callback that would wait for
+ * its own call. */
+maploc_workspace *ml_workspace_use_begin(ml_workspace_use *use, const maploc_options *options,
+                                         bool wants_staging);
+void ml_workspace_use_end(ml_workspace_use *use);
 
 /* The threads that a load is worth where no read waits for the storage. */
 size_t ml_default_threads(void);

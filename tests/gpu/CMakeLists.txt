@@ -29,3 +29,4 @@ target_link_libraries(gpu_cases_real PRIVATE gpu_cases gpu_support ${MAPLOC_CUDA
 
 maploc_add_suites(${simulated})
 target_link_options(gpu_broken_wait_test PRIVATE LINKER:--wrap=cudaEventSynchronize,--wrap=cudaStreamSynchronize)
+target_link_options(gpu_costs_test PRIVATE LINKER:--wrap=pthread_create,--wrap=pread64)

@@ -47,7 +47,7 @@ static void without_the_rings_wait_bytes_are_wrong(void **state) {
 }
 
 static void without_the_last_wait_there_is_misuse(void **state) {
-    arrives_right(false, true);
+    arrives_right(true, true);
     assert_true(sim_look().misuses > 0);
 }
 

@@ -2,11 +2,14 @@
 #include "gpu/gpu.h"
 #include "simulated/simulated.h"
 
+/* Large enough for its staging to be page-locked. */
+static sample file = {SAMPLE_ZIP, .count = 1, .rows = 1024, .columns = 1024};
+
 static maploc_error failed_load(const char *call, cudaError_t code, maploc_policy *owned) {
     maploc_error error;
     maploc_options options = {sizeof options, .policy = owned};
     sim_fail(call, code);
-    assert_null(maploc_load("linear.pt", maploc_map_string("cuda:1"), &options, &error));
+    assert_null(maploc_load(file.path, maploc_map_string("cuda:1"), &options, &error));
     assert_cuda(cudaGetLastError());
     maploc_policy_free(owned);
     return error;
@@ -41,7 +44,7 @@ static void a_fault_names_the_gpu_and_keeps_the_runtimes_code(void **state) {
                                  "cudaStreamSynchronize"};
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
         maploc_error error = failed_load(calls[i], cudaErrorIllegalAddress, fallback_to_cpu());
-        assert_error(error, MAPLOC_ERROR_DEVICE, "linear.pt", "cuda:1", "cudaErrorIllegalAddress");
+        assert_error(error, MAPLOC_ERROR_DEVICE, file.path, "cuda:1", "cudaErrorIllegalAddress");
         assert_int_equal(error.system_error, cudaErrorIllegalAddress);
         assert_device(error.device, maploc_cuda(1));
     }
@@ -91,5 +94,8 @@ int main(void) {
         gpu_case(a_question_about_a_gpu_may_fail),
     };
     enter_fixtures();
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    sample_make(&file);
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    sample_close(&file);
+    return failed;
 }

@@ -3,7 +3,7 @@ if(NOT MAPLOC_HAVE_CUDA)
   return()
 endif()
 
-add_library(simulated_cuda OBJECT copies.c machine.c memory.c streams.c)
+add_library(simulated_cuda OBJECT capture.c copies.c machine.c memory.c streams.c)
 target_include_directories(simulated_cuda PUBLIC ..)
 target_include_directories(simulated_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_definitions(simulated_cuda PRIVATE _GNU_SOURCE)

@@ -1,6 +1,8 @@
 /* The simulated machine: its GPUs and contexts, the record of calls, and failures on demand. */
 #include "simulated/machine.h"
 
+#include <cuda.h>
+
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +10,7 @@
 #include <unistd.h>
 
 sim_record sim_state;
+sim_quirks sim_machine;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
@@ -54,14 +57,20 @@ cudaError_t sim_begin(const char *name) {
     running_call = name;
     sim_lock();
     sim_state.calls++;
-    if (gpu_count == 0) return cudaErrorInsufficientDriver;
+    if (gpu_count == 0 || sim_machine.old_driver) return cudaErrorInsufficientDriver;
     return failure_of ? failure_of(name) : cudaSuccess;
+}
+
+static cudaError_t make_context(int gpu) {
+    if (gpu == 0 && sim_machine.refusal_of_gpu_0) return sim_machine.refusal_of_gpu_0;
+    sim_state.gpus[gpu].has_context = true;
+    return cudaSuccess;
 }
 
 cudaError_t sim_begin_in_context(const char *name) {
     cudaError_t result = sim_begin(name);
-    if (gpu_count > 0) sim_state.gpus[current_gpu].has_context = true;
-    return result;
+    cudaError_t made = gpu_count > 0 ? make_context(current_gpu) : cudaSuccess;
+    return result != cudaSuccess ? result : made;
 }
 
 cudaError_t sim_end(cudaError_t result) {
@@ -84,6 +93,8 @@ void sim_reset(int gpus, uint64_t bytes_each) {
     sim_lock();
     sim_forget_streams();
     sim_forget_blocks();
+    sim_forget_capture();
+    sim_machine = (sim_quirks){0};
     memset(&sim_state, 0, sizeof sim_state);
     failure_of = NULL;
     for (gpu_count = 0; gpu_count < gpus; gpu_count++)
@@ -91,6 +102,12 @@ void sim_reset(int gpus, uint64_t bytes_each) {
     current_gpu = 0;
     last_error = cudaSuccess;
     was_reset = true;
+    sim_unlock();
+}
+
+void sim_set_quirks(sim_quirks quirks) {
+    sim_lock();
+    sim_machine = quirks;
     sim_unlock();
 }
 
@@ -166,11 +183,53 @@ cudaError_t cudaGetDevice(int *device) {
 
 cudaError_t cudaSetDevice(int device) {
     cudaError_t result = begin_on("cudaSetDevice", device);
+    if (result == cudaSuccess && !sim_machine.lazy_contexts) result = make_context(device);
+    if (result == cudaSuccess) current_gpu = device;
+    return sim_end(result);
+}
+
+/* It works without a driver, and then gives 0. */
+cudaError_t cudaDriverGetVersion(int *version) {
+    cudaError_t result = sim_begin("cudaDriverGetVersion");
+    *version = sim_machine.old_driver ? sim_machine.old_driver : gpu_count ? CUDART_VERSION : 0;
+    return sim_end(gpu_count == 0 || sim_machine.old_driver ? cudaSuccess : result);
+}
+
+cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, int device) {
+    cudaError_t result = begin_on("cudaDeviceGetAttribute", device);
+    if (attribute != cudaDevAttrIntegrated)
+        result = sim_misuse(cudaErrorInvalidValue, "not simulated");
+    if (result == cudaSuccess) *value = sim_machine.integrated;
+    return sim_end(result);
+}
+
+#if CUDART_VERSION >= 12050
+/* The driver's handle of a GPU need not be its index. */
+static CUresult get_device(CUdevice *device, int index) {
+    *device = ~index;
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_context_state(CUdevice device, unsigned *flags, int *active) {
+    *flags = 0;
+    *active = sim_look().gpus[~device].has_context;
+    return CUDA_SUCCESS;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **function, unsigned version,
+                                             unsigned long long flags,
+                                             enum cudaDriverEntryPointQueryResult *found) {
+    cudaError_t result = sim_begin_in_context("cudaGetDriverEntryPointByVersion");
     if (result != cudaSuccess) return sim_end(result);
-    current_gpu = device;
-    sim_state.gpus[device].has_context = true;
+    void (*entry)(void) = NULL;
+    if (strcmp(symbol, "cuDeviceGet") == 0) entry = (void (*)(void))get_device;
+    if (strcmp(symbol, "cuDevicePrimaryCtxGetState") == 0)
+        entry = (void (*)(void))get_context_state;
+    memcpy(function, &entry, sizeof entry);
+    if (found) *found = entry ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
     return sim_end(cudaSuccess);
 }
+#endif
 
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int device) {
     cudaError_t result = begin_on("cudaGetDeviceProperties", device);

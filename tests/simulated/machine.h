@@ -9,11 +9,13 @@ enum {
 };
 
 extern sim_record sim_state;
+extern sim_quirks sim_machine;
 
-/* A call takes the lock with one of the first two, which give the failure due, and ends with the
- * third. */
+/* A call takes the lock with one of the first three, which give the failure due, and ends with the
+ * last. */
 cudaError_t sim_begin(const char *name);
 cudaError_t sim_begin_in_context(const char *name);
+cudaError_t sim_begin_unsafe(const char *name); /* in a context, and forbidden during a capture */
 cudaError_t sim_end(cudaError_t result);
 
 /* Notes what the running call did wrong, and gives `result`. */
@@ -34,7 +36,7 @@ typedef struct sim_block {
     char *bytes;   /* where the contents are */
     size_t nbytes;
     int gpu;
-    bool portable;
+    bool portable, pooled;
     int pinned_by;
     uint64_t pending; /* queued work that touches it */
 } sim_block;
@@ -52,6 +54,7 @@ typedef struct sim_side {
 /* A host function, a copy, or else a fill with `value`. */
 typedef struct sim_work {
     struct sim_work *next;
+    uint64_t number; /* in the order that all work was queued */
     cudaHostFn_t function;
     void *argument;
     sim_side to, from;
@@ -63,7 +66,8 @@ typedef struct sim_work {
 /* Turns a handle into its stream, and gives the stream's GPU. */
 cudaError_t sim_find_stream(cudaStream_t *stream, int *gpu);
 void sim_queue(cudaStream_t stream, const sim_work *work);
-void sim_finish_work_on(const sim_block *block);
+void sim_finish_work_of(int gpu); /* SIM_HOST: of every GPU */
 void sim_forget_streams(void);
+void sim_forget_capture(void);
 
 #endif

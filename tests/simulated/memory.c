@@ -69,21 +69,34 @@ sim_block *sim_block_at(const void *address) {
     return block;
 }
 
+bool sim_is_pinned(const void *address) {
+    sim_lock();
+    const sim_block *block = sim_block_at(address);
+    bool pinned = block && block->gpu == SIM_HOST;
+    sim_unlock();
+    return pinned;
+}
+
 static cudaError_t begin_allocation(const char *name, size_t nbytes) {
-    cudaError_t result = sim_begin_in_context(name);
+    cudaError_t result = sim_begin_unsafe(name);
     return nbytes == 0 ? sim_misuse(cudaErrorInvalidValue, "asks for zero bytes") : result;
+}
+
+static cudaError_t allocate(void **data, size_t nbytes, bool pooled) {
+    sim_gpu *gpu = &sim_state.gpus[sim_current_gpu()];
+    uint64_t room = gpu->total_bytes - gpu->used_bytes;
+    if (nbytes > room || rounded(nbytes) > room) return cudaErrorMemoryAllocation;
+    sim_block *block = add_block(sim_current_gpu(), nbytes);
+    block->pooled = pooled;
+    *data = block->address;
+    gpu->asked_bytes += nbytes;
+    count_bytes(&gpu->used_bytes, &gpu->peak_bytes, rounded(nbytes));
+    return cudaSuccess;
 }
 
 cudaError_t cudaMalloc(void **data, size_t nbytes) {
     cudaError_t result = begin_allocation("cudaMalloc", nbytes);
-    if (result != cudaSuccess) return sim_end(result);
-    sim_gpu *gpu = &sim_state.gpus[sim_current_gpu()];
-    uint64_t room = gpu->total_bytes - gpu->used_bytes;
-    if (nbytes > room || rounded(nbytes) > room) return sim_end(cudaErrorMemoryAllocation);
-    *data = add_block(sim_current_gpu(), nbytes)->address;
-    gpu->asked_bytes += nbytes;
-    count_bytes(&gpu->used_bytes, &gpu->peak_bytes, rounded(nbytes));
-    return sim_end(cudaSuccess);
+    return sim_end(result == cudaSuccess ? allocate(data, nbytes, false) : result);
 }
 
 cudaError_t cudaHostAlloc(void **data, size_t nbytes, unsigned flags) {
@@ -92,19 +105,21 @@ cudaError_t cudaHostAlloc(void **data, size_t nbytes, unsigned flags) {
     sim_block *block = add_block(SIM_HOST, nbytes);
     block->portable = flags & cudaHostAllocPortable;
     block->pinned_by = sim_current_gpu();
+    sim_state.pinnings++;
     *data = block->address;
     count_bytes(&sim_state.pinned_bytes, &sim_state.peak_pinned_bytes, nbytes);
     return sim_end(cudaSuccess);
 }
 
 static cudaError_t free_block(const char *name, void *data, bool on_host) {
-    cudaError_t result = sim_begin_in_context(name);
-    if (!data) return sim_end(result);
+    cudaError_t result = sim_begin_unsafe(name);
+    if (!data || result == cudaErrorStreamCaptureUnsupported) return sim_end(result);
     sim_block *block = sim_block_at(data);
     if (!block || block->address != data || (block->gpu == SIM_HOST) != on_host)
         return sim_end(sim_misuse(cudaErrorInvalidValue, "not the start of such an allocation"));
     if (block->pending) sim_misuse(result, "copies are pending on this memory");
-    sim_finish_work_on(block);
+    if (!block->pooled || block->pending)
+        sim_finish_work_of(block->pending ? SIM_HOST : block->gpu);
     remove_block(block);
     return sim_end(result);
 }
@@ -117,11 +132,36 @@ cudaError_t cudaFreeHost(void *data) {
     return free_block("cudaFreeHost", data, true);
 }
 
+#if CUDART_VERSION >= 11020
+static cudaError_t use_pool(cudaStream_t stream) {
+    int gpu;
+    return sim_machine.no_pools ? cudaErrorNotSupported : sim_find_stream(&stream, &gpu);
+}
+
+cudaError_t cudaMallocAsync(void **data, size_t nbytes, cudaStream_t stream) {
+    cudaError_t result = begin_allocation("cudaMallocAsync", nbytes);
+    if (result == cudaSuccess) result = use_pool(stream);
+    return sim_end(result == cudaSuccess ? allocate(data, nbytes, true) : result);
+}
+
+/* Unlike the other frees, one that fails has not freed. */
+cudaError_t cudaFreeAsync(void *data, cudaStream_t stream) {
+    cudaError_t result = sim_begin_unsafe("cudaFreeAsync");
+    if (result == cudaSuccess) result = use_pool(stream);
+    if (result != cudaSuccess) return sim_end(result);
+    sim_block *block = sim_block_at(data);
+    if (!block || block->address != data || block->gpu == SIM_HOST || block->pending)
+        return sim_end(sim_misuse(cudaErrorInvalidValue, "not an idle allocation"));
+    remove_block(block);
+    return sim_end(cudaSuccess);
+}
+#endif
+
 cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
     cudaError_t result = sim_begin_in_context("cudaMemGetInfo");
     if (result != cudaSuccess) return sim_end(result);
     const sim_gpu *gpu = &sim_state.gpus[sim_current_gpu()];
-    *free_bytes = gpu->total_bytes - gpu->used_bytes;
+    *free_bytes = sim_machine.integrated ? 0 : gpu->total_bytes - gpu->used_bytes;
     *total_bytes = gpu->total_bytes;
     return sim_end(cudaSuccess);
 }

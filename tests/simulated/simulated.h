@@ -6,6 +6,9 @@
  * - Queued work happens only when something waits for it. A copy from page-locked memory reads its
  *   source then; one from pageable memory reads it at once, and still lands late.
  * - Each call that needs a context creates one on its thread's device, which starts as 0.
+ * - cudaFree waits for all of its GPU's work, and cudaFreeHost for that of every GPU.
+ * - While a graph is captured, allocations, frees and waits fail and spoil it, unless their
+ * thread's capture mode is relaxed.
  * - What the API forbids, and what a library must not do to its host program, is noted as misuse.
  *
  * This header is the tests' side of it. A program that never calls sim_reset gets its GPUs from
@@ -38,6 +41,8 @@ typedef struct sim_record {
     uint64_t calls;
     uint64_t copies, pageable_copies, pending_copies;
     uint64_t pinned_bytes, peak_pinned_bytes;
+    uint64_t pinnings, streams_made;
+    uint64_t spinning_waits;     /* for unfinished work, and not through an event that blocks */
     int most_gpus_busy;          /* with copies pending at one moment */
     int blocks, streams, events; /* made and not yet freed */
     int misuses;
@@ -47,7 +52,19 @@ typedef struct sim_record {
 /* Frees and forgets everything, and gives the machine these GPUs. With none it has no driver. */
 void sim_reset(int gpus, uint64_t bytes_each);
 
+/* How a machine may differ from the usual. sim_reset ends them. */
+typedef struct sim_quirks {
+    cudaError_t refusal_of_gpu_0; /* what making a context there gives: it is full, or taken */
+    bool lazy_contexts;           /* cudaSetDevice makes none, as in CUDA 11 */
+    int old_driver;               /* its version, such as 10020 */
+    bool integrated; /* the page cache has all free memory, and gives way to allocations */
+    bool no_pools;   /* no cudaMallocAsync */
+} sim_quirks;
+
+void sim_set_quirks(sim_quirks quirks);
+
 sim_record sim_look(void);
+bool sim_is_pinned(const void *address);
 
 /* False, after saying why on stderr, if there was misuse or anything is not freed. */
 bool sim_is_clean(void);

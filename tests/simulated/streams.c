@@ -22,11 +22,13 @@ struct CUevent_st {
     int gpu;
     cudaStream_t stream; /* NULL if there is nothing to wait for */
     uint64_t position;
+    bool blocks; /* else a wait for it spins */
 };
 
 static cudaStream_t streams;
 static cudaEvent_t events;
 static unsigned copy_microseconds;
+static uint64_t works_queued;
 
 void sim_delay_copies(unsigned microseconds) {
     sim_lock();
@@ -56,6 +58,7 @@ void sim_queue(cudaStream_t stream, const sim_work *work) {
     sim_work *added = memcpy(sim_zeroed(sizeof *added), work, sizeof *added);
     *(stream->first ? &stream->last->next : &stream->first) = added;
     stream->last = added;
+    added->number = ++works_queued;
     stream->queued++;
     count_pending(stream, work, 1);
     if (work->from.bytes) record_copy(&sim_state.gpus[stream->gpu]);
@@ -102,11 +105,17 @@ static void finish_until(cudaStream_t stream, uint64_t position, bool lost) {
     sim_announce_change();
 }
 
-void sim_finish_work_on(const sim_block *block) {
-    while (block->pending) {
-        cudaStream_t stream = streams;
-        while (!stream->first) stream = stream->next;
-        finish_until(stream, stream->queued, false);
+/* Work that is queued meanwhile is not waited for. The list may change during each wait. */
+void sim_finish_work_of(int gpu) {
+    uint64_t last = works_queued;
+    for (cudaStream_t stream = streams; stream;) {
+        if (stream->first && stream->first->number <= last &&
+            (gpu == SIM_HOST || stream->gpu == gpu)) {
+            finish_until(stream, stream->finished + 1, false);
+            stream = streams;
+        } else {
+            stream = stream->next;
+        }
     }
 }
 
@@ -156,17 +165,26 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags) {
     if (flags != cudaStreamNonBlocking) sim_misuse(result, "blocks with the default stream");
     *stream = add_stream(NULL);
     sim_state.streams++;
+    sim_state.streams_made++;
     return sim_end(cudaSuccess);
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     int gpu;
-    cudaError_t result = sim_begin_in_context("cudaStreamSynchronize");
+    cudaError_t result = sim_begin_unsafe("cudaStreamSynchronize");
     cudaError_t found = sim_find_stream(&stream, &gpu);
     if (found != cudaSuccess) return sim_end(found);
+    sim_state.spinning_waits += stream->first != NULL;
     finish_until(stream, stream->queued, result != cudaSuccess);
     return sim_end(result);
 }
+
+#if CUDART_VERSION >= 12080
+cudaError_t cudaStreamGetDevice(cudaStream_t stream, int *gpu) {
+    cudaError_t result = sim_begin_in_context("cudaStreamGetDevice");
+    return sim_end(result == cudaSuccess ? sim_find_stream(&stream, gpu) : result);
+}
+#endif
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
     int gpu;
@@ -212,7 +230,8 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
     if (result != cudaSuccess) return sim_end(result);
     if (!(flags & cudaEventDisableTiming)) sim_misuse(result, "an event with timing is slow");
     *event = sim_zeroed(sizeof **event);
-    **event = (struct CUevent_st){.next = events, .gpu = sim_current_gpu()};
+    **event = (struct CUevent_st){
+        .next = events, .gpu = sim_current_gpu(), .blocks = flags & cudaEventBlockingSync};
     events = *event;
     sim_state.events++;
     return sim_end(cudaSuccess);
@@ -232,8 +251,10 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-    cudaError_t result = sim_begin_in_context("cudaEventSynchronize");
+    cudaError_t result = sim_begin_unsafe("cudaEventSynchronize");
     if (!find_event(event)) return sim_end(cudaErrorInvalidResourceHandle);
+    sim_state.spinning_waits +=
+        !event->blocks && event->stream && event->stream->finished < event->position;
     if (event->stream) finish_until(event->stream, event->position, result != cudaSuccess);
     return sim_end(result);
 }

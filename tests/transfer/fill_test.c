@@ -83,10 +83,9 @@ static ml_buffer bytes_of(const ml_record *record, uint64_t first, uint64_t coun
                        .name = "weight"};
 }
 
-static maploc_status fill(ml_buffer *buffers, ml_buffer_data *landings, size_t count,
+static maploc_status fill(ml_buffer *buffers, ml_buffer_data *data, size_t count,
                           maploc_options options, maploc_error *error) {
-    return ml_fill(&(ml_work){.buffers = buffers, .buffer_count = count}, landings, &options,
-                   error);
+    return ml_fill(&(ml_work){.buffers = buffers, .buffer_count = count}, data, &options, error);
 }
 
 typedef struct view {
@@ -166,10 +165,10 @@ static void random_views_arrive_and_nothing_else_is_written(void **state) {
         memset(got, UNTOUCHED, 2 * buffer.nbytes);
         copy_one_by_one(&v, size, piece->conversion.swap, expected);
         maploc_error error;
-        ml_buffer_data landing = {.data = got};
-        assert_ok(fill(&buffer, &landing, 1, options, &error), error);
+        ml_buffer_data place = {.data = got};
+        assert_ok(fill(&buffer, &place, 1, options, &error), error);
         if (memcmp(got, expected, buffer.nbytes) != 0) fail_msg("round %d", round);
-        if (options.verify == MAPLOC_VERIFY_ALWAYS) assert_true(landing.verified);
+        if (options.verify == MAPLOC_VERIFY_ALWAYS) assert_true(place.verified);
         free(got);
     }
 }
@@ -182,12 +181,12 @@ static void a_record_is_verified_when_its_buffers_cover_it(void **state) {
         size_t middle = 5000000, rest = middle + (size_t)gap;
         ml_buffer buffers[] = {bytes_of(&file.stored, rest, CONTENT_BYTES - rest),
                                bytes_of(&file.stored, 0, middle)};
-        ml_buffer_data landings[] = {{.data = second}, {.data = first}};
-        assert_ok(fill(buffers, landings, 2, (maploc_options){0}, &error), error);
+        ml_buffer_data data[] = {{.data = second}, {.data = first}};
+        assert_ok(fill(buffers, data, 2, (maploc_options){0}, &error), error);
         assert_true(memcmp(first, file.contents, middle) == 0);
         assert_true(memcmp(second, file.contents + rest, CONTENT_BYTES - rest) == 0);
-        assert_int_equal(landings[0].verified, gap <= 0);
-        assert_int_equal(landings[1].verified, gap <= 0);
+        assert_int_equal(data[0].verified, gap <= 0);
+        assert_int_equal(data[1].verified, gap <= 0);
     }
 }
 
@@ -195,15 +194,15 @@ static void a_wrong_crc_counts_as_the_verify_option_says(void **state) {
     ml_record damaged = file.stored;
     damaged.crc ^= 1;
     ml_buffer whole = bytes_of(&damaged, 0, CONTENT_BYTES), part = bytes_of(&damaged, 100, 100);
-    ml_buffer_data landing = {.data = first};
+    ml_buffer_data place = {.data = first};
     maploc_error error;
-    assert_ok(fill(&whole, &landing, 1, (maploc_options){.verify = MAPLOC_VERIFY_OFF}, &error),
+    assert_ok(fill(&whole, &place, 1, (maploc_options){.verify = MAPLOC_VERIFY_OFF}, &error),
               error);
-    assert_ok(fill(&part, &landing, 1, (maploc_options){0}, &error), error);
-    assert_false(landing.verified);
-    fill(&whole, &landing, 1, (maploc_options){0}, &error);
+    assert_ok(fill(&part, &place, 1, (maploc_options){0}, &error), error);
+    assert_false(place.verified);
+    fill(&whole, &place, 1, (maploc_options){0}, &error);
     assert_error(error, MAPLOC_ERROR_CHECKSUM, "\"weight\"", "--verify off");
-    fill(&part, &landing, 1, (maploc_options){.verify = MAPLOC_VERIFY_ALWAYS}, &error);
+    fill(&part, &place, 1, (maploc_options){.verify = MAPLOC_VERIFY_ALWAYS}, &error);
     assert_error(error, MAPLOC_ERROR_CHECKSUM, "\"weight\"");
 }
 
@@ -250,7 +249,7 @@ static void small_neighbours_share_reads_and_start_no_thread(void **state) {
     };
     static ml_record records[COUNT];
     static ml_buffer buffers[COUNT];
-    static ml_buffer_data landings[COUNT];
+    static ml_buffer_data data[COUNT];
     watcher w = {.caller = pthread_self()};
     ml_source *source;
     maploc_error error;
@@ -262,12 +261,12 @@ static void small_neighbours_share_reads_and_start_no_thread(void **state) {
         size_t at = i * 7 % COUNT * PITCH;
         records[i] = (ml_record){source, at, SIZE, SIZE, .crc = crc32(0, file.contents + at, SIZE)};
         buffers[i] = bytes_of(&records[i], 0, SIZE);
-        landings[i] = (ml_buffer_data){.data = first + i * SIZE};
+        data[i] = (ml_buffer_data){.data = first + i * SIZE};
     }
-    assert_ok(fill(buffers, landings, COUNT, (maploc_options){0}, &error), error);
+    assert_ok(fill(buffers, data, COUNT, (maploc_options){0}, &error), error);
     for (size_t i = 0; i < COUNT; i++)
-        assert_true(landings[i].verified &&
-                    !memcmp(landings[i].data, file.contents + records[i].offset, SIZE));
+        assert_true(data[i].verified &&
+                    !memcmp(data[i].data, file.contents + records[i].offset, SIZE));
     assert_in_range(w.reads, 1, COUNT / 100);
     assert_int_equal(w.reads_elsewhere, 0);
     ml_source_close(source);
@@ -294,19 +293,18 @@ static void progress_rises_to_its_total_on_the_calling_thread(void **state) {
 /* The same record eight times is enough for direct reads to be considered. */
 static void a_cold_file_gives_the_same_bytes(void **state) {
     ml_buffer buffers[8];
-    ml_buffer_data landings[8];
+    ml_buffer_data data[8];
     for (size_t i = 0; i < 8; i++) {
         buffers[i] = bytes_of(&file.stored, 0, CONTENT_BYTES);
-        landings[i] = (ml_buffer_data){.data = malloc(CONTENT_BYTES)};
+        data[i] = (ml_buffer_data){.data = malloc(CONTENT_BYTES)};
     }
     fsync(file.source->descriptor);
     posix_fadvise(file.source->descriptor, 0, 0, POSIX_FADV_DONTNEED);
     maploc_error error;
-    assert_ok(fill(buffers, landings, 8, (maploc_options){0}, &error), error);
+    assert_ok(fill(buffers, data, 8, (maploc_options){0}, &error), error);
     for (size_t i = 0; i < 8; i++) {
-        assert_true(landings[i].verified &&
-                    !memcmp(landings[i].data, file.contents, CONTENT_BYTES));
-        free(landings[i].data);
+        assert_true(data[i].verified && !memcmp(data[i].data, file.contents, CONTENT_BYTES));
+        free(data[i].data);
     }
     assert_ok(ml_source_read(file.source, first, 4096, 0, &error), error);
     assert_false(ml_source_is_cold(file.source, 0, 4096));

@@ -9,5 +9,6 @@ int run_conversion_cases(void);
 int run_placement_cases(void);
 int run_engine_cases(void);
 int run_after_load_cases(void);
+int run_server_cases(void);
 
 #endif

@@ -8,5 +8,6 @@ int main(void) {
     failed += run_placement_cases();
     failed += run_engine_cases();
     failed += run_after_load_cases();
+    failed += run_server_cases();
     return failed > 0;
 }

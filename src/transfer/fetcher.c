@@ -1,0 +1,202 @@
+#include "transfer/fetcher.h"
+
+#include "base/pages.h"
+#include "source/direct.h"
+
+#include <assert.h>
+
+/* Up to this size a copy out of a shared read is cheaper than a system call. */
+#define LARGEST_SHARING_TASK (16 * ML_KIB)
+
+#define SMALLEST_DIRECT_READ (64 * ML_KIB)
+
+void ml_fetcher_begin_job(ml_fetcher *fetcher, const ml_job *job, maploc_read_mode mode) {
+    fetcher->job = job;
+    fetcher->held = NULL;
+    fetcher->direct = job->direct;
+    if (job->direct < 0 || mode == MAPLOC_READ_DIRECT) return;
+    const ml_task *last = job->end - 1;
+    const ml_record *from = job->first->piece->origin.record, *to = last->piece->origin.record;
+    uint64_t start = from->offset + job->first->start;
+    if (!ml_source_is_cold(from->source, start, to->offset + last->end - start))
+        fetcher->direct = -1;
+}
+
+maploc_status ml_fetcher_scratch(ml_fetcher *fetcher, size_t nbytes, unsigned char **scratch,
+                                 maploc_error *error) {
+    fetcher->held = NULL;
+    if (nbytes > fetcher->capacity) {
+        ml_pages_free(fetcher->scratch, fetcher->capacity);
+        fetcher->capacity = ml_round_up(nbytes, ML_CHUNK_BYTES);
+        fetcher->scratch = ml_pages_allocate(fetcher->capacity);
+    }
+    if (!fetcher->scratch) fetcher->capacity = 0;
+    *scratch = fetcher->scratch;
+    return *scratch ? MAPLOC_OK : ml_fail_memory(error);
+}
+
+uint64_t ml_fetcher_held(const ml_fetcher *fetcher, const ml_task *task, uint64_t start) {
+    uint64_t at = task->piece->origin.record->offset + start;
+    return fetcher->held && at >= fetcher->start && at < fetcher->end ? fetcher->end - at : 0;
+}
+
+/* Whether few large reads are worth a copy of all bytes. */
+static bool reads_large(const ml_fetcher *fetcher, const ml_source *source) {
+    return fetcher->direct >= 0 || ml_range_bytes(source) > 0;
+}
+
+/* Where in the source a read that must reach `end` may stop instead, up to `limit`. */
+static uint64_t look_ahead(const ml_fetcher *fetcher, const ml_task *task, uint64_t end,
+                           uint64_t limit) {
+    const ml_source *source = task->piece->origin.record->source;
+    uint64_t gap = ml_largest_read_gap(source);
+    for (; task < fetcher->job->end && end < limit; task++) {
+        const ml_record *record = task->piece->origin.record;
+        if (record->deflated || record->offset + task->start > end + gap) break;
+        uint64_t task_end = record->offset + task->end;
+        if (reads_large(fetcher, source))
+            task_end = ml_min(task_end, limit);
+        else if (task->end - task->start > LARGEST_SHARING_TASK || task_end > limit)
+            break;
+        end = ml_max(end, task_end);
+    }
+    return end;
+}
+
+static maploc_status hold(ml_fetcher *fetcher, const ml_source *source, uint64_t start,
+                          uint64_t end, bool direct, unsigned char *memory, maploc_error *error) {
+    fetcher->held = NULL;
+    if (direct && !ml_direct_read(fetcher->direct, memory, end - start, start)) {
+        fetcher->direct = -1;
+        direct = false;
+    }
+    if (!direct)
+        ML_TRY(ml_source_read_until(source, memory, end - start, start, fetcher->stop, error));
+    fetcher->held = memory;
+    fetcher->start = start;
+    fetcher->end = end;
+    return MAPLOC_OK;
+}
+
+static uint64_t aligned_down(uint64_t number) {
+    return number / ML_DIRECT_ALIGNMENT * ML_DIRECT_ALIGNMENT;
+}
+
+static maploc_status hold_in_scratch(ml_fetcher *fetcher, const ml_source *source, uint64_t start,
+                                     uint64_t end, maploc_error *error) {
+    bool direct = fetcher->direct >= 0 && end - start >= SMALLEST_DIRECT_READ;
+    if (direct) start = aligned_down(start);
+    unsigned char *scratch;
+    ML_TRY(ml_fetcher_scratch(fetcher, end - start, &scratch, error));
+    return hold(fetcher, source, start, end, direct, scratch, error);
+}
+
+/* The most that one shared read spans. */
+static uint64_t reach_of(const ml_fetcher *fetcher, const ml_source *source) {
+    uint64_t range = ml_range_bytes(source);
+    return range ? range : fetcher->direct >= 0 ? ML_DIRECT_READ_BYTES : ML_CHUNK_BYTES;
+}
+
+/* Whether the job is consecutive bytes in its source and on the host alike. */
+static bool is_one_host_run(const ml_job *job) {
+    for (const ml_task *task = job->first; task < job->end; task++)
+        if (task->piece != job->first->piece || task->axes || task->verify_only) return false;
+    return job->gpu == ML_NO_GPU;
+}
+
+/* Holds the wanted bytes together with those that follow, unless they are best read alone. */
+static maploc_status share_read(ml_fetcher *fetcher, const ml_task *task, uint64_t at,
+                                size_t nbytes, unsigned char *place, maploc_error *error) {
+    const ml_source *source = task->piece->origin.record->source;
+    uint64_t end = look_ahead(fetcher, task, at + nbytes, at + reach_of(fetcher, source));
+    if (end == at + nbytes && fetcher->direct < 0) return MAPLOC_OK;
+    if (place && ml_range_bytes(source) && fetcher->direct < 0 && is_one_host_run(fetcher->job))
+        return hold(fetcher, source, at, end, false, place, error);
+    return hold_in_scratch(fetcher, source, at, end, error);
+}
+
+static bool holds_header(const ml_fetcher *fetcher, const ml_record *record) {
+    return fetcher->held && record->offset - record->header_bytes >= fetcher->start &&
+           record->offset <= fetcher->end;
+}
+
+/* Reads the header of a predicted record together with the bytes that are wanted next, where a copy
+ * of those costs less than a call. A call of the user's reader may be a round trip. */
+static maploc_status confirm(ml_fetcher *fetcher, const ml_task *task, size_t nbytes,
+                             maploc_error *error) {
+    const ml_record *record = task->piece->origin.record;
+    const ml_source *source = record->source;
+    uint64_t header = record->offset - record->header_bytes;
+    if (!holds_header(fetcher, record)) {
+        if (fetcher->into_slots) return ml_record_read_and_confirm(record, error);
+        bool is_local = source->descriptor >= 0 || source->memory;
+        uint64_t end =
+            record->offset + (!is_local && ml_reads_header(task) ? task->start + nbytes : 0);
+        uint64_t from = ml_range_bytes(source) ? header : record->offset;
+        end = look_ahead(fetcher, task, end, from + reach_of(fetcher, source));
+        ML_TRY(hold_in_scratch(fetcher, source, header, end, error));
+    }
+    return ml_record_confirm(record, fetcher->held + (header - fetcher->start), error);
+}
+
+static maploc_status read_record(ml_fetcher *fetcher, const ml_task *task, uint64_t start,
+                                 size_t nbytes, unsigned char *place, const unsigned char **bytes,
+                                 maploc_error *error) {
+    const ml_record *record = task->piece->origin.record;
+    if (task->confirms && start == task->start) ML_TRY(confirm(fetcher, task, nbytes, error));
+    if (nbytes == 0) return MAPLOC_OK;
+    if (!record->deflated) {
+        if (ml_fetcher_held(fetcher, task, start) < nbytes)
+            ML_TRY(share_read(fetcher, task, record->offset + start, nbytes, place, error));
+        if (ml_fetcher_held(fetcher, task, start) >= nbytes) {
+            *bytes = fetcher->held + (record->offset + start - fetcher->start);
+            return MAPLOC_OK;
+        }
+    }
+    if (!place) ML_TRY(ml_fetcher_scratch(fetcher, nbytes, &place, error));
+    *bytes = place;
+    if (!record->deflated)
+        return ml_source_read_until(record->source, place, nbytes, record->offset + start,
+                                    fetcher->stop, error);
+    if (!fetcher->windows)
+        return ml_record_read(&fetcher->reader, record, place, nbytes, start, error);
+    /* The next window goes on where this one ends. */
+    ml_record_reader *reader = &ml_windows_find(fetcher->windows, record)->reader;
+    ML_TRY(ml_record_read(reader, record, place, nbytes, start, error));
+    if (start + nbytes == record->size) ml_record_reader_free(reader);
+    return MAPLOC_OK;
+}
+
+static maploc_status name_task(maploc_status status, const ml_task *task, maploc_error *error) {
+    if (status == MAPLOC_OK) return status;
+    ml_error_prepend(error, "tensor \"%.300s\": ", task->buffer->name);
+    ml_error_in_file(error, task->piece->origin.record->source->name);
+    return status;
+}
+
+maploc_status ml_fetcher_read(ml_fetcher *fetcher, const ml_task *task, uint64_t start,
+                              size_t nbytes, unsigned char *place, const unsigned char **bytes,
+                              maploc_error *error) {
+    return name_task(read_record(fetcher, task, start, nbytes, place, bytes, error), task, error);
+}
+
+maploc_status ml_fetcher_read_ahead(ml_fetcher *fetcher, const ml_task *task, uint64_t start,
+                                    unsigned char *memory, size_t capacity, maploc_error *error) {
+    assert(fetcher->into_slots && capacity / ML_DIRECT_ALIGNMENT >= 8);
+    const ml_record *record = task->piece->origin.record;
+    size_t unused = ml_round_up((uintptr_t)memory, ML_DIRECT_ALIGNMENT) - (uintptr_t)memory;
+    bool with_header = start == task->start && ml_reads_header(task) &&
+                       record->header_bytes + start < capacity / 2;
+    uint64_t first =
+        aligned_down(with_header ? record->offset - record->header_bytes : record->offset + start);
+    uint64_t limit = first + aligned_down(capacity - unused);
+    uint64_t end = look_ahead(fetcher, task, ml_min(record->offset + task->end, limit), limit);
+    return name_task(
+        hold(fetcher, record->source, first, end, fetcher->direct >= 0, memory + unused, error),
+        task, error);
+}
+
+void ml_fetcher_free(ml_fetcher *fetcher) {
+    ml_record_reader_free(&fetcher->reader);
+    ml_pages_free(fetcher->scratch, fetcher->capacity);
+}
