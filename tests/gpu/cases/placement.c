@@ -26,10 +26,17 @@ static size_t layers_on(const maploc_checkpoint *model, maploc_device device) {
     return count;
 }
 
-/* Takes the GPU's memory but for about `left` bytes, until cudaFree. */
+/* Takes the GPU's memory but for about `left` bytes, until cudaFree. A driver does not give all
+ * that it reports as free, so this first finds how much it does give. */
 static void *fill_gpu(int gpu, size_t left) {
+    const size_t page = 2 * MIB;
     void *taken = NULL;
-    assert_cuda(cudaMalloc(&taken, (gpu_free_bytes(gpu) - left) / (2 * MIB) * (2 * MIB)));
+    size_t most = gpu_free_bytes(gpu) / page * page;
+    for (; most > left && cudaMalloc(&taken, most) != cudaSuccess; most -= page)
+        assert_int_equal(cudaGetLastError(), cudaErrorMemoryAllocation);
+    assert_true(most > left);
+    assert_cuda(cudaFree(taken));
+    assert_cuda(cudaMalloc(&taken, (most - left) / page * page));
     return taken;
 }
 
