@@ -731,7 +731,13 @@ typedef enum maploc_finding_kind {
     MAPLOC_FINDING_LOST_CONSTANT = 13,   /* saving has lost a part of the model */
     MAPLOC_FINDING_NESTED_DEVICE = 14,   /* a device in a checkpoint or source held as a value */
     MAPLOC_FINDING_HOST_ONLY = 15,       /* PyTorch takes this only on the CPU */
-    MAPLOC_FINDING_STORE = 16            /* a store's warning: see maploc/store.h */
+    MAPLOC_FINDING_STORE = 16,           /* a store's warning: see maploc/store.h */
+    MAPLOC_FINDING_IDLE_RULE = 17,       /* a rule matches, and has no effect */
+    MAPLOC_FINDING_UNPLACED = 18,        /* no key of a device_map takes a tensor */
+    MAPLOC_FINDING_NEAR_KEY = 19,        /* a dict's key differs from a tag by case or spaces */
+    MAPLOC_FINDING_NO_TENSOR = 20,       /* the rules leave no tensor */
+    MAPLOC_FINDING_UNSCALED = 21,        /* float8 weights no longer go with their scales */
+    MAPLOC_FINDING_RANK_SHARD = 22       /* a tensor is one rank's shard of a larger one */
 } maploc_finding_kind;
 
 /* Library-owned, and valid as long as its report. Text that does not apply is NULL. */
@@ -756,6 +762,11 @@ MAPLOC_API bool maploc_report_ok(const maploc_report *report);
 MAPLOC_API size_t maploc_report_count(const maploc_report *report);
 MAPLOC_API const maploc_finding *maploc_report_at(const maploc_report *report, size_t position);
 MAPLOC_API void maploc_report_free(maploc_report *report);
+
+/* What a plan does as it was told, but is probably not meant, such as a rule that never wins. Show
+ * these to the user. A checkpoint has those of its plan. Both own the report. */
+MAPLOC_API const maploc_report *maploc_plan_warnings(const maploc_plan *plan);
+MAPLOC_API const maploc_report *maploc_warnings(const maploc_checkpoint *model);
 
 /* A constant word for the kind, such as "missing". */
 MAPLOC_API const char *maploc_finding_kind_name(maploc_finding_kind kind);

@@ -68,3 +68,7 @@ const maploc_value *maploc_get(const maploc_checkpoint *model, const char *path)
 const maploc_value *maploc_metadata(const maploc_checkpoint *model) {
     return model ? model->plan->catalog->metadata : NULL;
 }
+
+const maploc_report *maploc_warnings(const maploc_checkpoint *model) {
+    return model ? model->plan->warnings : NULL;
+}

@@ -72,3 +72,7 @@ uint64_t maploc_plan_bytes(const maploc_plan *plan, maploc_device device) {
             return plan->plan->devices[i].nbytes;
     return 0;
 }
+
+const maploc_report *maploc_plan_warnings(const maploc_plan *plan) {
+    return plan ? plan->plan->warnings : NULL;
+}

@@ -81,6 +81,7 @@ const char *maploc_finding_kind_name(maploc_finding_kind kind) {
         "unknown",       "missing",        "unexpected",     "shape",         "dtype",
         "absent_device", "weights_device", "spread",         "code_device",   "attribute_device",
         "device_call",   "module_prefix",  "default_device", "lost_constant", "nested_device",
-        "host_only",     "store"};
+        "host_only",     "store",          "idle_rule",      "unplaced",      "near_key",
+        "no_tensor",     "unscaled",       "rank_shard"};
     return names[(size_t)kind < ML_COUNT_OF(names) ? kind : 0];
 }

@@ -18,6 +18,7 @@ typedef struct ml_catalog {
     ML_VECTOR(ml_entry) entries;    /* in the order of the file */
     ml_table names;                 /* to the first entry of that name */
     ml_name_order order;
+    bool sorted_by_writer; /* so the order of the entries is not the model's */
     const maploc_value *root;
     const maploc_value *metadata; /* may be NULL */
 } ml_catalog;

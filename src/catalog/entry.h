@@ -26,6 +26,7 @@ typedef struct ml_entry {
     const struct ml_dependent *dependents;
     uint32_t dependent_count;
     bool conjugate, negate; /* a view's values are the stored ones after these */
+    bool of_one_rank;       /* one rank's shard of a larger tensor */
 } ml_entry;
 
 /* The field of its owner's maploc_quantization through which a caller finds a dependent. */

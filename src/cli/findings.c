@@ -1,5 +1,6 @@
 #include "findings.h"
 
+#include "fail.h"
 #include "json.h"
 #include "text.h"
 
@@ -14,6 +15,11 @@ void print_findings(const maploc_report *report) {
         print_string(stdout, finding->message);
         putchar('\n');
     }
+}
+
+void warn_of_findings(const maploc_report *report) {
+    for (size_t i = 0; i < maploc_report_count(report); i++)
+        warn_user("%s", maploc_report_at(report, i)->message);
 }
 
 void print_findings_member(const maploc_report *report) {

@@ -1,6 +1,7 @@
 /* maploc load: loads, lists and frees. */
 #include "checksums.h"
 #include "digest.h"
+#include "findings.h"
 #include "placement.h"
 #include "progress.h"
 
@@ -18,6 +19,7 @@ outcome run_load(request *asked, const maploc_index *index) {
     maploc_error error;
     maploc_checkpoint *model = load(asked, index, &error);
     if (!model) return fail_with(&error);
+    warn_of_findings(maploc_warnings(model));
     listing list = list_checkpoint(model);
     checksums counted = checksums_of_checkpoint(model);
     list.without_checksum = counted.absent;

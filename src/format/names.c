@@ -9,6 +9,8 @@
  * aside, and a second walk, which enters each value once, names what only they lead to. */
 #include "format/names.h"
 
+#include "format/rank_shard.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,8 +25,9 @@ typedef struct frame {
     maploc_value *value;
     size_t next; /* counts two for each child: its value, then its key */
     const ml_layer *layer;
-    size_t name_length;   /* of this value's path, once it is spelt */
-    size_t blocked_count; /* when the value was entered */
+    uint64_t on_all_ranks; /* the elements of the distributed tensor that it is in, or 0 */
+    size_t name_length;    /* of this value's path, once it is spelt */
+    size_t blocked_count;  /* when the value was entered */
     bool fruitful, hindered;
 } frame;
 
@@ -70,8 +73,12 @@ static maploc_status name_tensor(walk *w) {
         last->value->length = last->name_length;
     }
     last->fruitful = true;
-    return ml_add_entry(w->reading, last->value->tensor, name, last->name_length, last->layer,
-                        w->error);
+    ML_TRY(ml_add_entry(w->reading, last->value->tensor, name, last->name_length, last->layer,
+                        w->error));
+    ml_entry *added = &w->reading->catalog->entries.items[w->reading->catalog->entries.count - 1];
+    added->of_one_rank = added->tensor.numel < last->on_all_ranks &&
+                         ml_is_shard_key(last[-1].value->children[(last[-1].next - 1) / 2].key);
+    return MAPLOC_OK;
 }
 
 static maploc_status enter(walk *w, maploc_value *value, const ml_layer *layer) {
@@ -81,6 +88,9 @@ static maploc_status enter(walk *w, maploc_value *value, const ml_layer *layer) 
         if (!layer) return ml_fail_memory(w->error);
     }
     frame entered = {.value = value, .layer = layer, .blocked_count = w->blocked.count};
+    entered.on_all_ranks = ml_elements_on_all_ranks(value);
+    if (!entered.on_all_ranks && w->path.count > 0)
+        entered.on_all_ranks = w->path.items[w->path.count - 1].on_all_ranks;
     if (!ML_PUSH(&w->path, entered)) return ml_fail_memory(w->error);
     value->walk = w->sweeping ? SWEPT : BLOCKED;
     bool wants_name = value->type == MAPLOC_VALUE_TENSOR && !(w->sweeping && value->named);
@@ -138,6 +148,7 @@ maploc_status ml_name_tensors(ml_reading *reading, maploc_value *root, maploc_er
     maploc_status status = walk_from(&w, root);
     w.sweeping = true;
     if (status == MAPLOC_OK && w.any_aside) status = walk_from(&w, root);
+    if (status == MAPLOC_OK) ml_mark_shards_by_metadata(catalog);
     free(w.path.items);
     free(w.blocked.items);
     free(w.name.items);

@@ -53,7 +53,8 @@ typedef struct ml_draft {
     maploc_tensor *tensors;
     ml_item *items;
     size_t named_count, count;
-    size_t *first_items; /* for each storage that has any, in the order of the file */
+    const ml_table *taken_names; /* to the first tensor of that name */
+    size_t *first_items;         /* for each storage that has any, in the order of the file */
     size_t storage_count;
     const maploc_binding **bindings; /* for each named tensor; NULL without any */
 
@@ -142,13 +143,38 @@ maploc_status ml_add_buffers(ml_draft *draft, size_t first_item);
 /* expansion.c */
 maploc_status ml_limit_expansion(ml_draft *draft);
 
+/* ---- warnings.c ---- */
+
+/* `name` is that of a tensor, or NULL. */
+maploc_status ml_warn(ml_draft *draft, maploc_finding_kind kind, const char *name,
+                      const char *format, ...) ML_PRINTF(4);
+maploc_status ml_warn_of_draft(ml_draft *draft, const ml_map *map);
+
+/* Tensors that share one warning. */
+typedef struct ml_tally {
+    const maploc_tensor *first;
+    size_t count;
+} ml_tally;
+
+typedef struct ml_tally_text {
+    char text[240];
+} ml_tally_text;
+
+void ml_tally_add(ml_tally *tally, const maploc_tensor *tensor);
+
+/* Such as `"fc.weight" and 3 more`. */
+ml_tally_text ml_tally_name(const ml_tally *tally);
+
+/* The name of the listing's tensor that seems to hold a weight's scales, or NULL. */
+const char *ml_scale_beside(const ml_draft *draft, const maploc_tensor *weight);
+
 /* ---- publish.c ---- */
 
 /* The last stage: a draft's tensors and devices become the plan's. */
 maploc_status ml_publish(ml_draft *draft);
 
-/* Gives the plan a table of its own for these names. Both give false when out of memory. */
-bool ml_plan_index_names(ml_plan *plan, const maploc_tensor *tensors, size_t count);
+/* Fills an empty table. This and the next give false when out of memory. */
+bool ml_index_names(ml_table *names, const maploc_tensor *tensors, size_t count);
 
 /* Copies what a retry changes into the arena. */
 bool ml_draft_copy(const ml_draft *draft, ml_draft *copy, ml_arena *arena);

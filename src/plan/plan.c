@@ -9,6 +9,7 @@
 
 #include "base/checked.h"
 #include "base/pages.h"
+#include "base/report.h"
 
 #include <stdlib.h>
 
@@ -29,8 +30,10 @@ void ml_plan_release(ml_plan *plan) {
     while (plan && ml_release(&plan->shared)) {
         ml_plan *earlier = plan->earlier;
         if (plan->arrays) ml_pages_free(plan->arrays, plan->array_bytes);
-        ml_table_free(&plan->own_names);
+        ml_table_free(&plan->taken_names);
+        ml_table_free(&plan->kept_names);
         ml_name_order_free(&plan->order);
+        if (!earlier) maploc_report_free(plan->warnings);
         ml_arena_free(&plan->arena);
         ml_catalog_release(plan->catalog);
         free(plan);
@@ -40,6 +43,7 @@ void ml_plan_release(ml_plan *plan) {
 
 static maploc_status run_stages(ml_draft *draft, const ml_map *map) {
     ml_budgets_begin(draft);
+    ML_TRY(ml_report_new(&draft->plan->warnings, draft->error));
     ML_TRY(ml_rename(draft));
     ML_TRY(ml_take(draft));
     ML_TRY(ml_cast(draft)); /* before the cuts, because a row pitch depends on the dtype */
@@ -55,6 +59,7 @@ static maploc_status run_stages(ml_draft *draft, const ml_map *map) {
     }
     ML_TRY(ml_limit_expansion(draft));
     ML_TRY(ml_enforce_budgets(draft));
+    ML_TRY(ml_warn_of_draft(draft, map));
     return ml_publish(draft);
 }
 

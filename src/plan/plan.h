@@ -44,6 +44,8 @@ typedef struct ml_plan {
     const ml_table *names; /* to the first tensor of that name */
     ml_name_order order;
 
+    maploc_report *warnings; /* a retry's are those of `earlier` */
+
     ml_work work;
     ml_device_use *devices; /* those with a tensor: GPUs in order, the CPU, meta */
     size_t device_count;
@@ -52,7 +54,8 @@ typedef struct ml_plan {
     void *arrays; /* one allocation for all that has an element per tensor or storage */
     size_t array_bytes;
     ml_piece *runs;               /* the piece of each buffer that is one run */
-    ml_table own_names;           /* where the catalog's do not serve */
+    ml_table taken_names;         /* where the catalog's do not serve */
+    ml_table kept_names;          /* where the callback skipped some of those */
     const ml_layer **layers;      /* of each named tensor; NULL if the file records none */
     const struct ml_draft *draft; /* to plan again from; NULL without a fallback */
     struct ml_plan *earlier;      /* a reference to the plan whose text and shapes a retry uses */

@@ -57,12 +57,10 @@ static bool list_tensors(ml_draft *draft) {
     return true;
 }
 
-bool ml_plan_index_names(ml_plan *plan, const maploc_tensor *tensors, size_t count) {
-    ml_table_free(&plan->own_names);
-    plan->names = &plan->own_names;
-    if (!ml_table_reserve(&plan->own_names, count)) return false;
+bool ml_index_names(ml_table *names, const maploc_tensor *tensors, size_t count) {
+    if (!ml_table_reserve(names, count)) return false;
     for (size_t i = 0; i < count; i++)
-        ml_table_add(&plan->own_names, tensors[i].name, tensors[i].name_length, i);
+        ml_table_add(names, tensors[i].name, tensors[i].name_length, i);
     return true;
 }
 
@@ -129,9 +127,12 @@ maploc_status ml_publish(ml_draft *draft) {
     if (plan->earlier) {
         plan->names = plan->earlier->names;
         plan->layers = plan->earlier->layers;
-    } else if (plan->named_count < draft->named_count &&
-               !ml_plan_index_names(plan, plan->tensors, plan->named_count)) {
-        return ml_fail_memory(draft->error);
+        plan->warnings = plan->earlier->warnings;
+        return MAPLOC_OK;
     }
-    return MAPLOC_OK;
+    bool skips = plan->named_count < draft->named_count;
+    plan->names = skips ? &plan->kept_names : draft->taken_names;
+    return !skips || ml_index_names(&plan->kept_names, plan->tensors, plan->named_count)
+               ? MAPLOC_OK
+               : ml_fail_memory(draft->error);
 }

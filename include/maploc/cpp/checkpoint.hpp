@@ -104,6 +104,10 @@ class Checkpoint : public detail::Tensors<maploc_checkpoint, maploc_close, maplo
         return detail::make<maploc_buffer_free>(nullptr, maploc_keep_storage, raw(), tensor.raw());
     }
 
+    Findings warnings() const noexcept {
+        return Findings(maploc_warnings(raw()));
+    }
+
     void move_to(Device target, const std::string &component = "", const Options &options = {}) {
         detail::RawOptions raw_options(options);
         detail::Call call;
@@ -142,6 +146,10 @@ class Plan : public detail::Tensors<maploc_plan, maploc_plan_free, maploc_plan_t
     }
     std::uint64_t bytes(Device device) const noexcept {
         return maploc_plan_bytes(raw(), device);
+    }
+
+    Findings warnings() const noexcept {
+        return Findings(maploc_plan_warnings(raw()));
     }
 
     Checkpoint carry_out() const {

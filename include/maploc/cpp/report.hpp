@@ -13,15 +13,14 @@
 
 namespace maploc {
 
-/* Iteration gives each `const maploc_finding &`. */
-class Report {
+/* A report that something else owns. Iteration gives each `const maploc_finding &`. */
+class Findings {
   public:
     using iterator = detail::Iterator<const maploc_finding &, maploc_report, maploc_report_at>;
 
-    explicit Report(detail::Owned<maploc_report, maploc_report_free> report) noexcept
-        : report_(std::move(report)) {}
+    explicit Findings(const maploc_report *report) noexcept : report_(report) {}
     const maploc_report *raw() const noexcept {
-        return report_.get();
+        return report_;
     }
 
     bool ok() const noexcept {
@@ -35,6 +34,33 @@ class Report {
     }
     iterator end() const noexcept {
         return {raw(), size()};
+    }
+
+  private:
+    const maploc_report *report_;
+};
+
+class Report {
+  public:
+    using iterator = Findings::iterator;
+
+    explicit Report(detail::Owned<maploc_report, maploc_report_free> report) noexcept
+        : report_(std::move(report)) {}
+    const maploc_report *raw() const noexcept {
+        return report_.get();
+    }
+
+    bool ok() const noexcept {
+        return Findings(raw()).ok();
+    }
+    std::size_t size() const noexcept {
+        return Findings(raw()).size();
+    }
+    iterator begin() const noexcept {
+        return Findings(raw()).begin();
+    }
+    iterator end() const noexcept {
+        return Findings(raw()).end();
     }
 
   private:

@@ -4,7 +4,6 @@
 #include "base/device_name.h"
 
 #include <string.h>
-#include <strings.h>
 
 static void append_present(const ml_draft *draft) {
     maploc_error *error = draft->error;
@@ -17,15 +16,18 @@ static void append_present(const ml_draft *draft) {
         ml_error_append(error, " (%.500s)", draft->no_gpu_reason);
 }
 
-/* A key of the same type as the tag, best one that differs only in having an index. */
+/* A key of the same type as the tag, best one that differs only in its spelling or in having an
+ * index. */
 static const char *near_miss(const ml_map *map, const char *tag) {
-    size_t length = strcspn(tag, ":");
+    ml_loose_tag wanted = ml_tag_loosely(tag);
+    size_t length = strcspn(wanted.text, ":");
     const char *found = NULL;
     for (size_t i = 0; i < map->pair_count; i++) {
-        const char *key = map->pairs[i].from;
-        if (strcspn(key, ":") == length && strncasecmp(key, tag, length) == 0 &&
-            (!found || !key[length]))
-            found = key;
+        ml_loose_tag key = ml_tag_loosely(map->pairs[i].from);
+        if (strcmp(key.text, wanted.text) == 0) return map->pairs[i].from;
+        if (strcspn(key.text, ":") == length && memcmp(key.text, wanted.text, length) == 0 &&
+            (!found || !key.text[length]))
+            found = map->pairs[i].from;
     }
     return found;
 }
@@ -37,7 +39,7 @@ static void append_cure(const ml_draft *draft, const char *tag, const ml_map *ma
         ml_error_append(error,
                         ". The dict's key \"%.60s\" does not match \"%.60s\": keys match exactly, "
                         "and \"%.*s:*\" takes every index",
-                        key, tag, (int)strcspn(key, ":"), tag);
+                        key, tag, (int)strcspn(tag, ":"), tag);
     ml_error_append(error, ". Load with map_location \"cpu\"");
     maploc_device_text gpu = maploc_device_name(ml_gpu(0));
     if (draft->gpu_count > 0)

@@ -235,6 +235,20 @@ static maploc_status locate_storage(locator *locate, size_t first) {
     return locate->map->form == ML_MAP_CALLBACK ? count_planned_bytes(draft, first) : MAPLOC_OK;
 }
 
+/* Accelerate refuses such a device_map; mostly its keys lack a prefix that the names have. */
+static maploc_status warn_of_unplaced(const locator *locate) {
+    ml_draft *draft = locate->draft;
+    ml_tally unplaced = {0};
+    for (size_t i = 0; draft->policy->has_device_map && i < draft->named_count; i++)
+        if (!locate->places[i] && !draft->items[i].bound && !draft->items[i].dropped)
+            ml_tally_add(&unplaced, &draft->tensors[i]);
+    if (unplaced.count == 0) return MAPLOC_OK;
+    return ml_warn(draft, MAPLOC_FINDING_UNPLACED, unplaced.first->name,
+                   "no key of the device_map takes %s, so map_location or the saved tag decides; "
+                   "correct the keys, or add the key \"\" for all the rest",
+                   ml_tally_name(&unplaced).text);
+}
+
 static maploc_status locate_all(locator *locate) {
     ml_draft *draft = locate->draft;
     ML_TRY(ml_match_rules(draft, ML_RULE_PLACE, &locate->places));
@@ -248,7 +262,7 @@ static maploc_status locate_all(locator *locate) {
         draft->items[i].dropped = draft->items[draft->items[i].owner].dropped;
         follow(draft, i, draft->items[i].owner);
     }
-    return MAPLOC_OK;
+    return warn_of_unplaced(locate);
 }
 
 maploc_status ml_locate(ml_draft *draft, const ml_map *map) {

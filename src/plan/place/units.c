@@ -1,6 +1,7 @@
 #include "plan/place/units.h"
 
 #include "base/checked.h"
+#include "plan/select/companion.h"
 #include "plan/work/pack.h"
 
 /* From then on the steps double, so that a filling ends whatever the sizes are. */
@@ -30,6 +31,15 @@ static void join_storages(const ml_draft *draft, const bool *moves, size_t *pare
             join(parents, leader, i);
             join(parents, draft->items[i].owner, i);
         }
+    }
+}
+
+static void join_companions(const ml_draft *draft, const bool *moves, size_t *parents) {
+    for (size_t i = 0; i < draft->named_count; i++) {
+        if (!moves[i]) continue;
+        size_t weight = ml_find_weight_of(draft->taken_names, draft->tensors[i].name,
+                                          draft->tensors[i].name_length);
+        if (weight != ML_NOT_FOUND && moves[weight]) join(parents, weight, i);
     }
 }
 
@@ -67,6 +77,7 @@ maploc_status ml_units_make(ml_draft *draft, maploc_device device, bool by_group
     for (size_t i = 0; i < draft->count; i++) parents[i] = i;
     if (by_group) ML_TRY(ml_find_groups(draft, moves, nbytes, space, parents));
     join_storages(draft, moves, parents);
+    join_companions(draft, moves, parents);
 
     for (size_t i = 0; i < draft->count; i++) {
         units->of_item[i] = ML_NOT_FOUND;
@@ -77,7 +88,7 @@ maploc_status ml_units_make(ml_draft *draft, maploc_device device, bool by_group
         unit->nbytes = ml_add_saturating(unit->nbytes, nbytes[i]);
         unit->placed |= draft->items[i].placed;
     }
-    return MAPLOC_OK;
+    return ml_units_order(draft, units);
 }
 
 maploc_status ml_units_apply(ml_draft *draft, const ml_units *units) {

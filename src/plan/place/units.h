@@ -12,19 +12,22 @@ typedef struct ml_unit {
 } ml_unit;
 
 typedef struct ml_units {
-    ml_unit *list; /* in the order of their first tensors */
+    ml_unit *list; /* in the model's order */
     size_t count;
     size_t *of_item; /* ML_NOT_FOUND for those that do not move */
 } ml_units;
 
 /* Makes units of the unbound tensors that are on `device`, as last measured; unset ones are costed
- * for a GPU. A unit holds whole storages, and tensors with their dependents. With `by_group` it
- * also holds the groups of groups.c, for devices that have up to `space` bytes. */
+ * for a GPU. A unit holds whole storages, and tensors with their dependents and companions. With
+ * `by_group` it also holds the groups of groups.c, for devices that have up to `space` bytes. */
 maploc_status ml_units_make(ml_draft *draft, maploc_device device, bool by_group, uint64_t space,
                             ml_units *units);
 
 /* Sends the tensors where their units go, and measures. */
 maploc_status ml_units_apply(ml_draft *draft, const ml_units *units);
+
+/* order.c. Takes units that stand in the order of their first tensors. */
+maploc_status ml_units_order(ml_draft *draft, ml_units *units);
 
 /* groups.c. Given the bytes of each named tensor that `moves`, sets the position of the first
  * tensor of its group. */

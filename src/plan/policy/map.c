@@ -156,6 +156,15 @@ void ml_map_free(ml_map *map) {
     ml_arena_free(&map->arena);
 }
 
+ml_loose_tag ml_tag_loosely(const char *tag) {
+    ml_loose_tag loose = {""};
+    for (size_t length = 0; *tag && length + 1 < sizeof loose.text; tag++) {
+        if (strchr(" \t\r\n", *tag)) continue;
+        loose.text[length++] = (char)(*tag >= 'A' && *tag <= 'Z' ? *tag - 'A' + 'a' : *tag);
+    }
+    return loose;
+}
+
 const ml_map_pair *ml_map_find(const ml_map *map, const char *tag) {
     size_t found = ml_table_find(&map->exact, tag, strlen(tag));
     if (found == ML_NOT_FOUND) found = ml_table_find(&map->by_type, tag, strcspn(tag, ":"));

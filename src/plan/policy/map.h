@@ -42,6 +42,13 @@ maploc_status ml_map_read_any(maploc_map given, ml_map *map, maploc_error *error
 
 void ml_map_free(ml_map *map);
 
+/* A tag or a key in lower case and without white space, to tell that two were meant to be one. */
+typedef struct ml_loose_tag {
+    char text[64];
+} ml_loose_tag;
+
+ml_loose_tag ml_tag_loosely(const char *tag);
+
 /* The pair that takes a saved tag, or NULL. */
 const ml_map_pair *ml_map_find(const ml_map *map, const char *tag);
 

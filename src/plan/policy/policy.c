@@ -122,6 +122,7 @@ maploc_status maploc_policy_place(maploc_policy *policy, const char *pattern, ma
 
 maploc_status ml_policy_device_map_key(maploc_policy *policy, const char *key,
                                        maploc_device device) {
+    policy->has_device_map = true;
     return add(policy, ML_RULE_PLACE, key, (ml_rule){.device = device, .of_device_map = true}, 0);
 }
 

@@ -55,6 +55,7 @@ struct maploc_policy {
     const char *map_location;         /* NULL for none */
     maploc_device fallback;           /* unset for none */
     int rank, world;                  /* `world` is 0 until they are given */
+    bool has_device_map;
     maploc_error failure;
 };
 

@@ -51,13 +51,13 @@ maploc_status ml_bind(ml_draft *draft) {
     for (size_t i = 0; i < rules->list.count; i++) {
         const ml_rule *rule = &rules->list.items[i];
         if (rule->next != ML_NOT_FOUND) continue; /* a later one replaces it */
-        size_t found = ml_table_find(draft->plan->names, rule->pattern.text, rule->pattern.length);
+        size_t found = ml_table_find(draft->taken_names, rule->pattern.text, rule->pattern.length);
         if (found != ML_NOT_FOUND)
             ML_TRY(attach(draft, found, &rule->binding));
         else if (rule->optional)
             continue;
-        else if (ml_listing_find(&draft->listing, rule->pattern.text, rule->pattern.length) ==
-                 ML_NOT_FOUND)
+        else if (ml_table_find(ml_listing_table(&draft->listing), rule->pattern.text,
+                               rule->pattern.length) == ML_NOT_FOUND)
             return ml_fail_unmatched(draft, ML_RULE_BIND, rule);
         else
             return ml_fail(draft->error, MAPLOC_ERROR_NOT_FOUND,

@@ -1,10 +1,5 @@
 #include "plan/select/listing.h"
 
-size_t ml_listing_find(const ml_listing *listing, const char *name, size_t length) {
-    return ml_table_find(listing->items ? &listing->own_names : &listing->catalog->names, name,
-                         length);
-}
-
 static ml_name name_in_listing(const void *listing, size_t position) {
     ml_listed listed = ml_listing_at(listing, position);
     return (ml_name){listed.name, listed.length, listed.entry->layer};

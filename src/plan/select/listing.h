@@ -24,8 +24,10 @@ static inline ml_listed ml_listing_at(const ml_listing *listing, size_t position
     return (ml_listed){entry->tensor.name, entry->tensor.name_length, entry};
 }
 
-/* The position of the first tensor of that name, or ML_NOT_FOUND. */
-size_t ml_listing_find(const ml_listing *listing, const char *name, size_t length);
+/* From a name to the position of the first tensor that has it. */
+static inline const ml_table *ml_listing_table(const ml_listing *listing) {
+    return listing->items ? &listing->own_names : &listing->catalog->names;
+}
 
 ml_names ml_listing_names(const ml_listing *listing);
 

@@ -7,6 +7,10 @@
 
 #include <stdlib.h>
 
+enum {
+    MOST_IDLE_RULES = 10 /* of one kind that are warned of */
+};
+
 /* What is known of a chain of rules; it only rises. */
 typedef enum standing {
     UNMATCHED,
@@ -20,6 +24,7 @@ typedef struct matcher {
     const ml_rules *rules;
     ml_head_search search;
     unsigned char *standings; /* by position, for the first rule of each chain */
+    ml_name *examples;        /* likewise: a name that it matched */
     size_t unwon;             /* chains that have not won yet */
 } matcher;
 
@@ -27,7 +32,9 @@ static maploc_status begin(matcher *match, ml_draft *draft, ml_rule_kind kind) {
     const ml_rules *rules = &draft->policy->rules[kind];
     *match = (matcher){.draft = draft, .kind = kind, .rules = rules, .unwon = rules->chains.count};
     match->standings = ML_NEW(&draft->scratch, unsigned char, rules->list.count);
-    return match->standings && ml_head_search_begin(&match->search, &rules->heads, &draft->scratch)
+    match->examples = ML_NEW(&draft->scratch, ml_name, rules->list.count);
+    return match->standings && match->examples &&
+                   ml_head_search_begin(&match->search, &rules->heads, &draft->scratch)
                ? MAPLOC_OK
                : ml_fail_memory(draft->error);
 }
@@ -52,6 +59,7 @@ static const ml_rule *winner_of(matcher *match, const ml_name *name) {
     for (size_t i = 0; i < match->search.count; i++) {
         for (size_t at = match->search.found[i]; at != ML_NOT_FOUND; at = rules[at].same_head) {
             if (!ml_pattern_takes(&rules[at].pattern, name)) continue;
+            if (match->standings[at] == UNMATCHED) match->examples[at] = *name;
             raise_standing(match, &rules[at], MATCHED);
             if (!best || beats(&rules[at], best)) best = &rules[at];
         }
@@ -107,6 +115,38 @@ static maploc_status require_matches(const matcher *match) {
                                          : MAPLOC_OK;
 }
 
+static bool does_the_same(const ml_rule *a, const ml_rule *b) {
+    return maploc_device_equal(a->device, b->device) && a->dtype == b->dtype && a->dim == b->dim;
+}
+
+static maploc_status warn_of_idle_rules(matcher *match) {
+    const ml_rule *rules = match->rules->list.items;
+    const char *role = ml_rule_role(match->kind);
+    for (size_t i = 0, told = 0; i < match->rules->list.count && told < MOST_IDLE_RULES; i++) {
+        const ml_rule *rule = &rules[i], *last = &rules[rules[rule->first].last];
+        const ml_name *example = &match->examples[rule->first];
+        const char *kind = rule->pattern.of_class ? "class:" : "";
+        standing reached = match->standings[rule->first];
+        if (reached == MATCHED && rule == last) {
+            const ml_pattern *winner = &winner_of(match, example)->pattern;
+            ML_TRY(
+                ml_warn(match->draft, MAPLOC_FINDING_IDLE_RULE, example->text,
+                        "%s \"%s%.200s\" matches but never wins: \"%.200s\" goes by \"%s%.200s\". "
+                        "Names beat classes, then the longer pattern wins, then the later; "
+                        "remove one of the two, or narrow the other",
+                        role, kind, rule->pattern.text, example->text,
+                        winner->of_class ? "class:" : "", winner->text));
+            told++;
+        } else if (reached == WON && match->kind != ML_RULE_RANGE && !does_the_same(rule, last)) {
+            ML_TRY(ml_warn(match->draft, MAPLOC_FINDING_IDLE_RULE, example->text,
+                           "%s \"%s%.200s\" is given twice, and the first never wins; remove it",
+                           role, kind, rule->pattern.text));
+            told++;
+        }
+    }
+    return MAPLOC_OK;
+}
+
 maploc_status ml_match_rules(ml_draft *draft, ml_rule_kind kind, const ml_rule ***winners) {
     *winners = NULL;
     if (draft->policy->rules[kind].list.count == 0) return MAPLOC_OK;
@@ -120,7 +160,9 @@ maploc_status ml_match_rules(ml_draft *draft, ml_rule_kind kind, const ml_rule *
         (*winners)[i] = winner_of(&match, &name);
     }
     if (draft->partial) try_on_listing(&match);
-    return require_matches(&match);
+    ML_TRY(require_matches(&match));
+    /* All contiguous rules do the same, so it does not matter which wins. */
+    return kind == ML_RULE_CONTIGUOUS ? MAPLOC_OK : warn_of_idle_rules(&match);
 }
 
 static bool find_by_rule(matcher *match, const ml_names *names, const size_t *sorted,

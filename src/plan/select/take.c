@@ -97,9 +97,11 @@ static bool link_storages(ml_draft *draft) {
 /* A plan of all tensors uses the listing's table. */
 static bool index_names(ml_draft *draft) {
     ml_plan *plan = draft->plan;
-    if (draft->partial) return ml_plan_index_names(plan, draft->tensors, draft->named_count);
-    plan->names = draft->listing.items ? &plan->own_names : &plan->catalog->names;
-    plan->own_names = draft->listing.own_names;
+    bool as_saved = !draft->partial && !draft->listing.items;
+    draft->taken_names = as_saved ? &plan->catalog->names : &plan->taken_names;
+    if (draft->partial)
+        return ml_index_names(&plan->taken_names, draft->tensors, draft->named_count);
+    plan->taken_names = draft->listing.own_names;
     draft->owns_listing_names = false;
     return true;
 }

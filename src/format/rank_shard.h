@@ -1,0 +1,18 @@
+/* The objects in which one rank of a distributed run saves its part of a tensor. */
+#ifndef ML_FORMAT_RANK_SHARD_H
+#define ML_FORMAT_RANK_SHARD_H
+
+#include "catalog/catalog.h"
+#include "catalog/value.h"
+
+/* For a DTensor or a ShardedTensor: the number of elements on all ranks together. Else 0. */
+uint64_t ml_elements_on_all_ranks(const maploc_value *object);
+
+/* Whether a tensor under this key, somewhere in such an object, holds the rank's elements. */
+bool ml_is_shard_key(const maploc_value *key);
+
+/* The distributed writer of safetensors files says so in their metadata, and gives no whole shape.
+ */
+void ml_mark_shards_by_metadata(ml_catalog *catalog);
+
+#endif
