@@ -23,9 +23,8 @@ enum {
 
 static size_t choose_workers(const ml_schedule *schedule, const maploc_workspace *workspace,
                              size_t threads) {
-    if (schedule->concurrency)
-        return ml_min(schedule->concurrency, threads ? threads : MOST_WORKERS);
     if (threads) return threads;
+    if (schedule->concurrency) return ml_min(schedule->concurrency, MOST_WORKERS);
     size_t worth = schedule->nbytes / ML_JOB_BYTES;
     if (worth <= 1) return 1;
     if (!schedule->reads_direct) return ml_min(worth, ml_default_threads());
