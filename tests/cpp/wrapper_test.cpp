@@ -327,6 +327,18 @@ void progress() {
     EXPECT_ERROR(MAPLOC_ERROR_CANCELLED, "", maploc::load(fixture("linear.pt"), {}, options));
 }
 
+void workspaces() {
+    maploc::Options options;
+    options.threads = 2;
+    std::optional<maploc::Workspace> workspace(options);
+    options.workspace = workspace->raw();
+    maploc::Checkpoint model = maploc::load(fixture("linear.pt"), {}, options);
+    workspace.reset();
+    EXPECT(model.size() == 2);
+    options.size = 1;
+    EXPECT_ERROR(MAPLOC_ERROR_ARGUMENT, "size", maploc::Workspace{options});
+}
+
 void allocator_lasts_until_the_last_release() {
     auto out = std::make_shared<int>(0);
     std::optional<maploc::Checkpoint> model;
@@ -376,7 +388,7 @@ void exceptions_from_callbacks() {
 int main() {
     int failures = 0;
     for (auto test : {devices, plain_maps, dict_maps, callback_maps, views, element_types, values,
-                      policies, after_the_load, storages, reports, sources, progress,
+                      policies, after_the_load, storages, reports, sources, progress, workspaces,
                       allocator_lasts_until_the_last_release, exceptions_from_callbacks}) {
         try {
             test();
