@@ -73,8 +73,9 @@ static maploc_status copy_tensors(maploc_checkpoint *model, maploc_error *error)
     const ml_plan *plan = model->plan;
     model->quantizations =
         calloc(plan->tensor_count - plan->named_count + 1, sizeof *model->quantizations);
+    if (!model->quantizations) return ml_fail_memory(error);
     model->tensors = ml_zeroed_allocate(array_bytes(plan));
-    if (!model->quantizations || !model->tensors) return ml_fail_memory(error);
+    if (!model->tensors) return ml_fail_memory(error);
     model->holds = (ml_hold *)(model->tensors + plan->tensor_count);
     for (size_t i = 0; i < plan->tensor_count; i++) model->tensors[i] = plan->tensors[i];
     ml_link_dependents(plan, model->tensors, model->quantizations);
