@@ -10,6 +10,8 @@
 typedef struct level {
     const maploc_value *value;
     const char *class_name;
+    const maploc_value *attribute;
+    size_t depth;
     size_t next; /* counts keys and values in turn */
     size_t name_length;
 } level;
@@ -34,7 +36,8 @@ static maploc_status meet(walker *walk, const ml_visit *visit, size_t name_lengt
     if (number == ML_NOT_FOUND) return ml_fail_memory(error);
     if (number != fresh) return MAPLOC_OK;
     const char *class_name = value->type == MAPLOC_VALUE_OBJECT ? value->text : visit->class_name;
-    if (!ML_PUSH(&walk->levels, (level){value, class_name, 0, name_length}))
+    if (!ML_PUSH(&walk->levels,
+                 (level){value, class_name, visit->attribute, visit->depth, 0, name_length}))
         return ml_fail_memory(error);
     return MAPLOC_OK;
 }
@@ -54,8 +57,14 @@ static maploc_status step(walker *walk, maploc_error *error) {
         return MAPLOC_OK;
     }
     const ml_child *child = &top->value->children[position];
-    ml_visit visit = {is_key ? child->key : child->value, top->value, is_key, walk->name,
-                      top->class_name};
+    bool in_object = top->value->type == MAPLOC_VALUE_OBJECT;
+    ml_visit visit = {.value = is_key ? child->key : child->value,
+                      .parent = top->value,
+                      .is_key = is_key,
+                      .name = walk->name,
+                      .class_name = top->class_name,
+                      .attribute = in_object ? child->key : top->attribute,
+                      .depth = in_object ? 0 : top->depth + 1};
     if (!visit.value) return MAPLOC_OK;
 
     ml_step to;

@@ -7,8 +7,10 @@
 typedef struct ml_visit {
     const maploc_value *value, *parent;
     bool is_key;
-    const char *name;       /* its path, cut short if it is very long */
-    const char *class_name; /* of the nearest object around it, or NULL */
+    const char *name;              /* its path, cut short if it is very long */
+    const char *class_name;        /* of the nearest object around it, or NULL */
+    const maploc_value *attribute; /* the key under which that object holds it, or NULL */
+    size_t depth;                  /* how many containers lie between the two */
 } ml_visit;
 
 typedef maploc_status (*ml_visit_fn)(const ml_visit *visit, void *user, maploc_error *error);

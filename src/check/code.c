@@ -1,16 +1,9 @@
 #include "check/code.h"
 
 #include "base/checked.h"
+#include "check/operators.h"
 
-#include <string.h>
-
-static bool starts_with(ml_span span, const char *text) {
-    return span.length >= strlen(text) && memcmp(span.start, text, strlen(text)) == 0;
-}
-
-static bool is(ml_span span, const char *text) {
-    return span.length == strlen(text) && starts_with(span, text);
-}
+#include <stdio.h>
 
 static bool is_digit(char c) {
     return c >= '0' && c <= '9';
@@ -88,13 +81,13 @@ static ml_span read_token(ml_code_scanner *scanner) {
     return (ml_span){start, (size_t)(scanner->next - start)};
 }
 
-static ml_span peek(const ml_code_scanner *scanner) {
+ml_span ml_code_peek(const ml_code_scanner *scanner) {
     ml_code_scanner ahead = *scanner;
     return read_token(&ahead);
 }
 
 static bool accept(ml_code_scanner *scanner, const char *text) {
-    if (!is(peek(scanner), text)) return false;
+    if (!ml_span_is(ml_code_peek(scanner), text)) return false;
     read_token(scanner);
     return true;
 }
@@ -107,12 +100,12 @@ static void enter_statement(ml_code_scanner *scanner) {
     scanner->in_statement = true;
     scanner->constant = none;
     if (indent <= scanner->method_indent) scanner->method = none;
-    if (indent == 0) scanner->class_name = is(first, "class") ? second : none;
+    if (indent == 0) scanner->class_name = ml_span_is(first, "class") ? second : none;
     if (scanner->method.length) return;
-    if (is(first, "def")) {
+    if (ml_span_is(first, "def")) {
         scanner->method = second;
         scanner->method_indent = indent;
-    } else if (is(second, ":")) {
+    } else if (ml_span_is(second, ":")) {
         scanner->constant = first;
     }
 }
@@ -123,19 +116,19 @@ static bool read_tag(ml_span token, int64_t index, ml_tag *tag) {
            ml_tag_make(token.start + 1, token.length - 2, index, tag);
 }
 
-static bool read_index(ml_span token, int64_t *index) {
-    if (token.length == 0 || token.length > 9) return false;
-    *index = 0;
+int64_t ml_code_number(ml_span token) {
+    if (token.length == 0 || token.length > 9) return -1;
+    int64_t number = 0;
     for (size_t i = 0; i < token.length; i++) {
-        if (!is_digit(token.start[i])) return false;
-        *index = *index * 10 + (token.start[i] - '0');
+        if (!is_digit(token.start[i])) return -1;
+        number = number * 10 + (token.start[i] - '0');
     }
-    return true;
+    return number;
 }
 
 static ml_span read_argument(ml_code_scanner *scanner, const char *keyword) {
     ml_span token = read_token(scanner);
-    return is(token, keyword) && accept(scanner, "=") ? read_token(scanner) : token;
+    return ml_span_is(token, keyword) && accept(scanner, "=") ? read_token(scanner) : token;
 }
 
 /* After "torch.device": ("cuda:0") or ("cuda", 0). Moves the scanner only if that is there. */
@@ -145,8 +138,9 @@ static bool read_constructor(ml_code_scanner *scanner, ml_code_site *site) {
     const char *start = ahead.next;
     ml_span type = read_argument(&ahead, "type");
     int64_t index = -1;
-    if (accept(&ahead, ",") && !is(peek(&ahead), ")")) {
-        if (!read_index(read_argument(&ahead, "index"), &index)) return false;
+    if (accept(&ahead, ",") && !ml_span_is(ml_code_peek(&ahead), ")")) {
+        index = ml_code_number(read_argument(&ahead, "index"));
+        if (index < 0) return false;
         accept(&ahead, ",");
     }
     ml_tag tag;
@@ -162,40 +156,18 @@ static bool read_bare_string(const ml_code_scanner *scanner, ml_code_site *site)
     ml_code_scanner ahead = *scanner;
     site->text = read_token(&ahead);
     ml_span after = read_token(&ahead);
-    bool whole = !ahead.in_statement || after.length == 0 || is(after, ",") || is(after, ")");
+    bool whole = !ahead.in_statement || after.length == 0 || ml_span_is(after, ",") ||
+                 ml_span_is(after, ")");
     return whole && read_tag(site->text, -1, &site->device);
 }
 
 static bool read_call(ml_code_scanner *scanner, ml_span name, ml_code_site *site) {
-    static const struct {
-        const char *name;
-        bool is_prefix;
-        ml_code_use use;
-        ml_tag device;
-    } calls[] = {
-        {"torch.cuda", false, ML_CODE_CALL, {"cuda"}},
-        {"ops.aten.cuda", false, ML_CODE_CALL, {"cuda"}},
-        {"torch.cudnn_convolution", true, ML_CODE_CALL, {"cuda"}},
-        {"torch.cudnn_batch_norm", false, ML_CODE_CALL, {"cuda"}},
-        {"torch._cudnn_", true, ML_CODE_CALL, {"cuda"}},
-        {"torch.cpu", false, ML_CODE_CALL, {"cpu"}},
-        {"ops.aten.cpu", false, ML_CODE_CALL, {"cpu"}},
-        {"torch.pin_memory", false, ML_CODE_SERVICE, {"cuda"}},
-        {"ops.cuda.", true, ML_CODE_SERVICE, {"cuda"}},
-        {"__torch__.torch.classes.cuda.", true, ML_CODE_SERVICE, {"cuda"}},
-    };
     site->text = name;
-    if (is(name, "torch.device")) {
+    if (ml_span_is(name, "torch.device")) {
         if (!read_constructor(scanner, site)) site->use = ML_CODE_COMPUTED;
         return true;
     }
-    for (size_t i = 0; i < ML_COUNT_OF(calls); i++) {
-        if (!(calls[i].is_prefix ? starts_with : is)(name, calls[i].name)) continue;
-        site->use = calls[i].use;
-        site->device = calls[i].device;
-        return true;
-    }
-    return false;
+    return ml_operator_site(name, site);
 }
 
 ml_code_scanner ml_code_scan(const char *code, size_t length) {
@@ -210,24 +182,60 @@ ml_code_scanner ml_code_scan(const char *code, size_t length) {
                              .constant = none};
 }
 
+ml_span ml_code_token(ml_code_scanner *scanner) {
+    skip_space(scanner);
+    if (!scanner->in_statement) enter_statement(scanner);
+    return read_token(scanner);
+}
+
+bool ml_code_ends_statement(ml_code_scanner *scanner) {
+    skip_space(scanner);
+    return !scanner->in_statement || scanner->next == scanner->end;
+}
+
+bool ml_code_is_word(ml_span token) {
+    return token.length > 0 && is_word(*token.start);
+}
+
+bool ml_code_is_string(ml_span token) {
+    return token.length > 0 && is_quote(*token.start);
+}
+
+ml_code_site ml_code_site_here(const ml_code_scanner *scanner) {
+    return (ml_code_site){.class_name = scanner->class_name,
+                          .method = scanner->method,
+                          .constant = scanner->constant,
+                          .line = scanner->line};
+}
+
+void ml_code_class_name(char *out, size_t capacity, ml_span module, ml_span name) {
+    size_t used = 0;
+    while (module.length) {
+        ml_span step = ml_span_take_step(&module);
+        bool internal =
+            ml_span_starts_with(step, "__torch__") || ml_span_starts_with(step, "___torch_mangle_");
+        if (!internal && used + step.length < capacity / 2)
+            used += (size_t)snprintf(out + used, capacity - used, "%.*s.", (int)step.length,
+                                     step.start);
+    }
+    snprintf(out + used, capacity - used, "%.*s", (int)ml_min(name.length, capacity), name.start);
+}
+
 bool ml_code_next(ml_code_scanner *scanner, ml_code_site *site) {
     for (skip_space(scanner); scanner->next < scanner->end; skip_space(scanner)) {
-        if (!scanner->in_statement) enter_statement(scanner);
-        size_t line = scanner->line;
-        ml_span token = read_token(scanner), previous = scanner->previous;
+        ml_span token = ml_code_token(scanner), previous = scanner->previous;
         bool takes_device = scanner->after_device_type;
         scanner->previous = token;
-        scanner->after_device_type =
-            (is(token, "Device") && (is(previous, ":") || is(previous, "["))) ||
-            (is(token, "device") && scanner->depth && (is(previous, ",") || is(previous, "("))) ||
-            (is(token, "]") && takes_device);
+        scanner->after_device_type = (ml_span_is(token, "Device") &&
+                                      (ml_span_is(previous, ":") || ml_span_is(previous, "["))) ||
+                                     (ml_span_is(token, "device") && scanner->depth &&
+                                      (ml_span_is(previous, ",") || ml_span_is(previous, "("))) ||
+                                     (ml_span_is(token, "]") && takes_device);
 
-        bool assigned = takes_device && is(token, "=");
-        if (!assigned && !(is_word(*token.start) && is(peek(scanner), "("))) continue;
-        *site = (ml_code_site){.class_name = scanner->class_name,
-                               .method = scanner->method,
-                               .constant = scanner->constant,
-                               .line = line};
+        bool assigned = takes_device && ml_span_is(token, "=");
+        if (!assigned && !(is_word(*token.start) && ml_span_is(ml_code_peek(scanner), "(")))
+            continue;
+        *site = ml_code_site_here(scanner);
         if (assigned ? read_bare_string(scanner, site) : read_call(scanner, token, site))
             return true;
     }

@@ -13,18 +13,23 @@
 #ifndef ML_CHECK_CODE_H
 #define ML_CHECK_CODE_H
 
+#include "check/span.h"
 #include "check/tag.h"
-
-typedef struct ml_span {
-    const char *start;
-    size_t length;
-} ml_span;
 
 typedef enum ml_code_use {
     ML_CODE_LITERAL, /* a device spelt out */
     ML_CODE_CALL,    /* a call that works on a device of one type: torch.cuda(x), torch.cpu(x) */
     ML_CODE_SERVICE, /* a call that asks something of CUDA and places no tensor: streams, pinning */
-    ML_CODE_COMPUTED /* torch.device of something that is known only at run time */
+    ML_CODE_COMPUTED, /* torch.device of something that is known only at run time */
+    ML_CODE_OPERATOR, /* an operator that only one type of device has */
+    ML_CODE_LOST,     /* an operator whose contents were not saved, so that no device runs it */
+
+    /* These show only by following values: see script.h. */
+    ML_CODE_SETTLED,    /* torch.device of strings that are all spelt out in the file */
+    ML_CODE_FACTORY,    /* a tensor that is made with no device, and meets the model's */
+    ML_CODE_HOST_INPUT, /* an operator that wants an argument on the host, and gets an input */
+
+    ML_CODE_UNREAD /* no code, but a held checkpoint that cannot be opened: see held.h */
 } ml_code_use;
 
 typedef struct ml_code_site {
@@ -33,9 +38,11 @@ typedef struct ml_code_site {
     ml_span text;  /* of a literal, what a quoted tag can replace; else the function's name */
     ml_span class_name, method, constant; /* empty where there is none */
     size_t line;
+    unsigned facts;   /* those of flow.h, once values have been followed */
+    bool is_harmless; /* it puts a tensor on the host, where that does no harm */
 } ml_code_site;
 
-/* Its fields are private. */
+/* Others may read its line, depth, class and method. */
 typedef struct ml_code_scanner {
     const char *next, *end;
     const char *line_start;
@@ -53,5 +60,21 @@ ml_code_scanner ml_code_scan(const char *code, size_t length);
 
 /* False at the end. Sites come in order and do not overlap. */
 bool ml_code_next(ml_code_scanner *scanner, ml_code_site *site);
+
+/* For a reader of whole statements, in place of ml_code_next. A token is a word (dots included), a
+ * string with its quotes, or one other character; it is empty at the end. */
+ml_span ml_code_token(ml_code_scanner *scanner);
+ml_span ml_code_peek(const ml_code_scanner *scanner);
+bool ml_code_ends_statement(ml_code_scanner *scanner);
+bool ml_code_is_word(ml_span token);
+bool ml_code_is_string(ml_span token);
+int64_t ml_code_number(ml_span token); /* -1 unless it has 1 to 9 digits and nothing else */
+
+/* A literal without text or device, at the token that was read last. */
+ml_code_site ml_code_site_here(const ml_code_scanner *scanner);
+
+/* As saved objects spell their class: Linear in the module "__torch__.torch.nn.___torch_mangle_0"
+ * is "torch.nn.Linear". */
+void ml_code_class_name(char *out, size_t capacity, ml_span module, ml_span name);
 
 #endif

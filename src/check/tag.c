@@ -1,5 +1,6 @@
 #include "check/tag.h"
 
+#include "base/checked.h"
 #include "base/device_name.h"
 
 #include <inttypes.h>
@@ -20,4 +21,17 @@ bool ml_tag_make(const char *text, size_t length, int64_t index, ml_tag *tag) {
 bool ml_tag_has_type(const char *tag, const char *type) {
     size_t length = strlen(type);
     return strncmp(tag, type, length) == 0 && (tag[length] == '\0' || tag[length] == ':');
+}
+
+bool ml_tag_is_known(const char *tag) {
+    static const char *const types[] = {"cpu",    "cuda", "meta", "mps",  "xpu",          "xla",
+                                        "hpu",    "hip",  "ipu",  "mtia", "maia",         "lazy",
+                                        "vulkan", "npu",  "mlu",  "musa", "privateuseone"};
+    for (size_t i = 0; i < ML_COUNT_OF(types); i++)
+        if (ml_tag_has_type(tag, types[i])) return true;
+    return false;
+}
+
+bool ml_tag_of_string(const char *text, size_t length, ml_tag *tag) {
+    return ml_tag_make(text, length, -1, tag) && ml_tag_is_known(tag->text);
 }

@@ -14,4 +14,10 @@ bool ml_tag_make(const char *text, size_t length, int64_t index, ml_tag *tag);
 /* Whether the tag is `type`, with any index or none. */
 bool ml_tag_has_type(const char *tag, const char *type);
 
+/* Whether it has one of PyTorch's own types, or one that a vendor registers. */
+bool ml_tag_is_known(const char *tag);
+
+/* For a string that may be anything: false unless it spells a device of a known type. */
+bool ml_tag_of_string(const char *text, size_t length, ml_tag *tag);
+
 #endif

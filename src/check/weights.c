@@ -1,5 +1,6 @@
 #include "check/weights.h"
 
+#include "base/device_name.h"
 #include "base/report.h"
 #include "base/text.h"
 #include "check/tag.h"
@@ -13,7 +14,7 @@ static bool is_host_constant(const maploc_tensor *tensor) {
 }
 
 static bool uses_gpu(const ml_plan *plan) {
-    return plan->device_count > 0 && plan->devices[0].device.type == MAPLOC_DEVICE_CUDA;
+    return plan->device_count > 0 && ml_is_gpu(plan->devices[0].device);
 }
 
 static maploc_status report_spread(const maploc_tensor *first, const maploc_tensor *other,
@@ -60,12 +61,48 @@ static maploc_status report_host_constant(const maploc_tensor *tensor, maploc_de
                          tensor->name, maploc_device_name(input).text);
 }
 
-maploc_status ml_check_weights(const ml_plan *plan, maploc_device input, maploc_report *report,
-                               maploc_error *error) {
+/* torch.get_rng_state() has 5056 bytes; that of a GPU is too short to be told without its name. */
+static bool is_generator_state(const maploc_tensor *tensor) {
+    return tensor->dtype == MAPLOC_UINT8 && tensor->ndim == 1 &&
+           (tensor->numel == 5056 || strcasestr(tensor->saved_name, "rng") ||
+            strcasestr(tensor->saved_name, "random_state"));
+}
+
+const char *ml_why_host_only(const ml_script *script, const maploc_tensor *tensor) {
+    if (is_generator_state(tensor))
+        return "looks like the state of a random generator, which PyTorch takes only from the CPU. "
+               "Call .cpu() on it before you restore it";
+    const char *name = tensor->saved_name, *dot = strrchr(name, '.');
+    bool constant = ml_starts_with(name, "CONSTANTS.");
+    if (!constant && !tensor->layer_class) return NULL;
+    unsigned facts =
+        constant ? ml_script_facts(script, NULL, ml_span_of(name))
+                 : ml_script_facts(script, tensor->layer_class, ml_span_of(dot ? dot + 1 : name));
+    if (!(facts & ML_FLOW_HOST_WEIGHT)) return NULL;
+    return "goes to an operator that takes it only on the CPU, as with lengths and split points. "
+           "Export the model again with .cpu() on it there";
+}
+
+static maploc_status report_off_host(const maploc_tensor *tensor, const char *why,
+                                     maploc_report *report, maploc_error *error) {
+    maploc_device_text device = maploc_device_name(tensor->device);
+    maploc_finding finding = {MAPLOC_FINDING_HOST_ONLY, MAPLOC_WARNING, .name = tensor->name,
+                              .device = device.text};
+    return ml_report_add(report, &finding, error,
+                         "\"%.300s\" would be on %s, but it %s, or keep it there (--place "
+                         "%.300s=cpu, maploc_policy_place)",
+                         tensor->name, device.text, why, tensor->name);
+}
+
+maploc_status ml_check_weights(const ml_plan *plan, const ml_script *script, maploc_device input,
+                               maploc_report *report, maploc_error *error) {
     const maploc_tensor *first = NULL, *constant = NULL;
     for (size_t i = 0; i < plan->named_count; i++) {
         const maploc_tensor *tensor = &plan->tensors[i];
-        if (uses_gpu(plan) && is_host_constant(tensor)) {
+        const char *why = ml_why_host_only(script, tensor);
+        if (why) {
+            if (ml_is_gpu(tensor->device)) ML_TRY(report_off_host(tensor, why, report, error));
+        } else if (uses_gpu(plan) && is_host_constant(tensor)) {
             /* PyTorch lets a scalar on the CPU meet a tensor on any device. */
             if (!constant && tensor->ndim > 0) constant = tensor;
         } else if (!first) {

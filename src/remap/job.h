@@ -7,6 +7,19 @@
 #include "check/use.h"
 #include "remap/targets.h"
 
+typedef struct ml_held_rewrite {
+    ml_bytes bytes;
+    bool written;
+} ml_held_rewrite;
+
+/* The checkpoints that the job's own holds as bytes, remapped. */
+typedef struct ml_held_rewrites {
+    ML_VECTOR(ml_held_rewrite) list;
+    ml_table by_old_bytes;
+    ml_table array_sizes; /* of the NumPy arrays in the job's checkpoint */
+    bool arrays_noted;
+} ml_held_rewrites;
+
 typedef struct ml_remap_job {
     const maploc_index *index;
     const maploc_options *options;
@@ -15,6 +28,8 @@ typedef struct ml_remap_job {
     ml_limits limits;
     ml_output *output;
     unsigned nesting; /* how many checkpoints lie around this one */
+    ml_script script; /* from ml_review_values on */
+    ml_held_rewrites held;
 
     uint64_t done, total; /* bytes of input, for progress */
     ml_record_reader reader;
@@ -53,10 +68,23 @@ maploc_status ml_rewrite_pickle(ml_remap_job *job, const char *pickle, size_t nb
 maploc_status ml_rewrite_code(ml_remap_job *job, const ml_zip *zip, size_t entry, ml_span code,
                               ml_bytes *out, maploc_error *error);
 
+/* rewrite_held.c */
+
+/* Remaps `inner`, which the value holds. Leaves `*done` false if it cannot be rewritten. */
+maploc_status ml_remap_held(ml_remap_job *job, const ml_visit *visit, const maploc_index *inner,
+                            bool *done, maploc_error *error);
+
+/* Appends the pickle to `out`, with the remapped checkpoints in place of the old. */
+maploc_status ml_write_held(ml_held_rewrites *held, ml_span pickle, ml_bytes *out,
+                            maploc_error *error);
+void ml_held_rewrites_free(ml_held_rewrites *held);
+
 /* leftovers.c */
 
-/* Warns of a use that the output keeps, unless the map says that it is meant to. */
-maploc_status ml_warn_of_use(ml_remap_job *job, const ml_use *use, maploc_error *error);
+/* Gives the device that a use is to name. If it stays, `target` is empty, and there is a warning
+ * unless the map says that it is meant to. */
+maploc_status ml_settle_use(ml_remap_job *job, const ml_use *use, ml_tag *target,
+                            maploc_error *error);
 
 /* Warns of saved values that keep a device, and refuses those that a remap would break. */
 maploc_status ml_review_values(ml_remap_job *job, maploc_error *error);

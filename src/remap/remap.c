@@ -51,6 +51,8 @@ static void free_job(ml_remap_job *job) {
     ml_output_close(job->output);
     ml_record_reader_free(&job->reader);
     free(job->chunk);
+    ml_script_free(&job->script);
+    ml_held_rewrites_free(&job->held);
 }
 
 maploc_status ml_remap_nested(ml_remap_job *outer, const maploc_index *index, ml_bytes *out,

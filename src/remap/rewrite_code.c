@@ -1,27 +1,32 @@
+/* Writes TorchScript code again with other devices in its literals, and warns of the rest. */
 #include "remap/job.h"
+
+#include <assert.h>
 
 maploc_status ml_rewrite_code(ml_remap_job *job, const ml_zip *zip, size_t entry, ml_span code,
                               ml_bytes *out, maploc_error *error) {
-    ML_TRY(ml_limit_spend(&job->limits, ML_LIMIT_PICKLE_BYTES, code.length, error));
-    ml_code_scanner scanner = ml_code_scan(code.start, code.length);
-    const char *copied = code.start;
-    for (ml_code_site site; ml_code_next(&scanner, &site);) {
-        ml_tag target = {""};
-        if (site.use == ML_CODE_LITERAL)
-            ML_TRY(ml_target_of(&job->targets, &site.device, ML_ROLE_VALUE, &target, error));
-        if (!target.text[0]) {
-            ml_use use;
-            ml_use_in_code(zip, entry, &site, &use);
-            ML_TRY(ml_warn_of_use(job, &use, error));
-            continue;
-        }
-        if (!ml_bytes_append(out, copied, (size_t)(site.text.start - copied)) ||
+    (void)zip, (void)code;
+    const ml_script_file *file = ml_script_file_of(&job->script, entry);
+    if (!file)
+        return ml_fail(error, MAPLOC_ERROR_IO,
+                       "the file has changed since it was opened; open it again");
+    const char *copied = file->code;
+    for (size_t i = 0; i < file->sites.count; i++) {
+        const ml_code_site *site = &file->sites.items[i];
+        if (site->use == ML_CODE_SETTLED || site->text.start < copied) continue;
+        ml_use use;
+        ml_tag target;
+        ml_use_in_code(file, site, &use);
+        ML_TRY(ml_settle_use(job, &use, &target, error));
+        if (!target.text[0]) continue;
+        if (!ml_bytes_append(out, copied, (size_t)(site->text.start - copied)) ||
             !ml_bytes_append(out, "\"", 1) ||
             !ml_bytes_append(out, target.text, strlen(target.text)) ||
             !ml_bytes_append(out, "\"", 1))
             return ml_fail_memory(error);
-        copied = site.text.start + site.text.length;
+        copied = site->text.start + site->text.length;
+        assert(copied <= file->code + file->length);
     }
-    size_t rest = out->count ? (size_t)(code.start + code.length - copied) : 0;
+    size_t rest = out->count ? (size_t)(file->code + file->length - copied) : 0;
     return ml_bytes_append(out, copied, rest) ? MAPLOC_OK : ml_fail_memory(error);
 }

@@ -4,6 +4,7 @@
  *   torch.device(TAG), torch.device(TYPE, INDEX)                 a value
  *   _rebuild_device_tensor_from_*(data, dtype, TAG, grad)        a tensor from xla and the like
  *   _rebuild_wrapper_subclass(class, ..., DEVICE, grad)          a tensor made of other tensors
+ *   {"where": TAG}                                               a TorchScript object's string
  *
  * For a subclass, the last two come as _rebuild_from_type(function, class, arguments, state). The
  * loader's table of rules says which function is which. */
@@ -87,6 +88,65 @@ static maploc_status find_in_call(finder *find, const ml_node *call, maploc_erro
     }
 }
 
+/* ---- Strings that TorchScript code uses only as devices ---- */
+
+/* For an attribute of an object whose class is the global `class`. */
+static bool is_device_attribute(const finder *find, const ml_node *class, const ml_node *key) {
+    const char *dot = memrchr(class->text, '.', class->length);
+    if (!dot || !ml_node_is_string(key)) return false;
+    ml_span whole = {class->text, class->length},
+            module = {whole.start, (size_t)(dot - whole.start)};
+    char name[300];
+    ml_code_class_name(name, sizeof name, module, ml_span_after(whole, module.length + 1));
+    return ml_is_only_a_device(
+        ml_script_facts(&find->job->script, name, (ml_span){key->text, key->length}));
+}
+
+static maploc_status add_string(finder *find, const ml_node *string, uint64_t start,
+                                maploc_error *error) {
+    ml_splice splice = {.string = start, .alone = true};
+    ml_tag saved;
+    if (!ml_node_is_string(string) || !ml_tag_of_string(string->text, string->length, &saved))
+        return MAPLOC_OK;
+    ML_TRY(ml_target_of(&find->job->targets, &saved, ML_ROLE_VALUE, &splice.text, error));
+    if (splice.text.text[0] && !ML_PUSH(&find->splices, splice)) return ml_fail_memory(error);
+    return MAPLOC_OK;
+}
+
+/* Gives an object's state its class as `user`, and marks the lists and dicts of devices in it. */
+static maploc_status find_in_object(finder *find, const ml_node *call, maploc_error *error) {
+    ml_node *state = ml_node_state(call), *class = ml_node_class(call->callable);
+    if (!class || !ml_node_is(state, ML_NODE_DICT) || state->user) return MAPLOC_OK;
+    state->user = class;
+    for (size_t i = 0; i < state->count; i += 2) {
+        ml_node *held = state->items[i + 1];
+        if (ml_node_calls(held, "torch.jit._pickle.restore_type_tag"))
+            held = ml_node_item(held->arguments, 0);
+        if ((!ml_node_is_sequence(held) && !ml_node_is(held, ML_NODE_DICT)) || held->mark ||
+            !is_device_attribute(find, class, state->items[i]))
+            continue;
+        held->mark = true;
+        for (size_t j = 0; held->kind == ML_NODE_TUPLE && j < held->count; j++)
+            ML_TRY(add_string(find, held->items[j], ml_node_origin(held, j).start, error));
+    }
+    return MAPLOC_OK;
+}
+
+static maploc_status find_strings(finder *find, const ml_graph *graph, maploc_error *error) {
+    for (size_t i = 0; i < graph->events.count; i++)
+        if (graph->events.items[i]->kind == ML_NODE_CALL)
+            ML_TRY(find_in_object(find, graph->events.items[i], error));
+    for (size_t i = 0; i < graph->added_strings.count; i++) {
+        const ml_added_string *added = &graph->added_strings.items[i];
+        const ml_node *class = added->container->user;
+        if (class ? is_device_attribute(find, class, added->key) : added->container->mark)
+            ML_TRY(add_string(find, added->string, added->start, error));
+    }
+    return MAPLOC_OK;
+}
+
+/* ---- The whole pickle ---- */
+
 static maploc_status find_splices(finder *find, const ml_graph *graph, maploc_error *error) {
     for (size_t i = 0; i < graph->events.count; i++) {
         const ml_node *event = graph->events.items[i], *arguments;
@@ -101,11 +161,11 @@ static maploc_status find_splices(finder *find, const ml_graph *graph, maploc_er
         ML_TRY(event->kind == ML_NODE_CALL ? find_in_call(find, event, error)
                                            : find_in_id(find, event->id, error));
     }
-    return MAPLOC_OK;
+    return find->job->script.files.count ? find_strings(find, graph, error) : MAPLOC_OK;
 }
 
-maploc_status ml_rewrite_pickle(ml_remap_job *job, const char *pickle, size_t nbytes, ml_bytes *out,
-                                maploc_error *error) {
+static maploc_status splice_devices(ml_remap_job *job, const char *pickle, size_t nbytes,
+                                    ml_bytes *out, maploc_error *error) {
     ml_graph graph = {.values_left = job->limits.most[ML_LIMIT_VALUES], .trace = true};
     ml_pickle_input input = ml_pickle_block(pickle, nbytes);
     ml_node *root;
@@ -117,5 +177,18 @@ maploc_status ml_rewrite_pickle(ml_remap_job *job, const char *pickle, size_t nb
         status =
             ml_splice_pickle(pickle, nbytes, find.splices.items, find.splices.count, out, error);
     free(find.splices.items);
+    return status;
+}
+
+maploc_status ml_rewrite_pickle(ml_remap_job *job, const char *pickle, size_t nbytes, ml_bytes *out,
+                                maploc_error *error) {
+    ML_TRY(splice_devices(job, pickle, nbytes, out, error));
+    if (job->held.list.count == 0) return MAPLOC_OK;
+    ml_bytes spliced = *out;
+    *out = (ml_bytes){0};
+    ml_span latest = {(const char *)spliced.items, spliced.count};
+    maploc_status status =
+        ml_write_held(&job->held, spliced.count ? latest : (ml_span){pickle, nbytes}, out, error);
+    free(spliced.items);
     return status;
 }

@@ -167,7 +167,7 @@ maploc_status ml_splice_pickle(const char *pickle, size_t nbytes, const ml_splic
     mark *lasts = strings + count;
     for (size_t i = 0; i < count; i++) {
         strings[i] = (mark){splices[i].string, &splices[i]};
-        lasts[i] = (mark){splices[i].last, &splices[i]};
+        lasts[i] = (mark){splices[i].alone ? UINT64_MAX : splices[i].last, &splices[i]};
     }
     qsort(strings, count, sizeof *strings, by_position);
     qsort(lasts, count, sizeof *lasts, by_position);

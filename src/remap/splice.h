@@ -1,4 +1,4 @@
-/* Changes strings in a pickle, each only where it is used in one tuple.
+/* Changes strings in a pickle, each only at one of its uses.
  *
  * The memo lets one string serve many uses. Every memo slot keeps its number and its place; a get
  * whose slot no longer holds what that use needs becomes a literal. So no opcode appears that
@@ -14,6 +14,7 @@
 typedef struct ml_splice {
     uint64_t string; /* where the opcode that pushes the string starts */
     uint64_t last;   /* the same for the tuple's last item, which may be the string */
+    bool alone;      /* it stands in a list or a dict, and `last` means nothing */
     bool drop_last;  /* makes ("cuda", 0) a tuple of one */
     ml_tag text;
 } ml_splice;

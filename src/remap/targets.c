@@ -1,6 +1,5 @@
 #include "remap/targets.h"
 
-#include "base/checked.h"
 #include "base/device_name.h"
 #include "plan/plan.h"
 #include "plan/policy/policy.h"
@@ -13,14 +12,10 @@
 /* A mistyped target would give a file that nothing loads, so only PyTorch's own types are taken,
  * and the names under which vendors register their back ends. */
 static maploc_status check_target(const char *target, maploc_error *error) {
-    static const char *const types[] = {"cpu",    "cuda", "meta", "mps",  "xpu",          "xla",
-                                        "hpu",    "hip",  "ipu",  "mtia", "maia",         "lazy",
-                                        "vulkan", "npu",  "mlu",  "musa", "privateuseone"};
     size_t type_length;
     int32_t index;
-    bool well_formed = ml_tag_split(target, &type_length, &index) && index <= MAX_INDEX;
-    for (size_t i = 0; well_formed && i < ML_COUNT_OF(types); i++)
-        if (ml_tag_has_type(target, types[i])) return MAPLOC_OK;
+    if (ml_tag_split(target, &type_length, &index) && index <= MAX_INDEX && ml_tag_is_known(target))
+        return MAPLOC_OK;
     return ml_fail(error, MAPLOC_ERROR_ARGUMENT,
                    "\"%.100s\" is no device that PyTorch knows; write cpu, cuda, cuda:N with N up "
                    "to %d, or another of its types, such as mps or xpu:0",
@@ -109,6 +104,7 @@ maploc_status ml_target_of(ml_targets *targets, const ml_tag *saved, ml_role rol
     if (!stays && role == ML_ROLE_STORAGE && ml_tag_has_type(saved->text, "meta"))
         stays = targets->meta_stayed = true;
     if (stays) target->text[0] = '\0';
+    targets->changes += !stays;
     if (role == ML_ROLE_VALUE || !ml_tag_has_type(target->text, "meta")) return MAPLOC_OK;
     return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED,
                    "weights remapped to meta could never be loaded again; keep the file, and load "

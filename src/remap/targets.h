@@ -20,6 +20,7 @@ typedef struct ml_targets {
 
     /* What the lookups have met. */
     bool matched, meta_stayed;
+    uint64_t changes; /* how many have given another device */
     ml_tag first_saved;
 } ml_targets;
 

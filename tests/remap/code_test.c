@@ -4,7 +4,8 @@
 
 /* Each site as "LINE CLASS.METHOD/CONSTANT USE DEVICE [TEXT]". */
 static void assert_sites(const char *code, const char *expected) {
-    static const char *const uses[] = {"literal", "call", "service", "computed"};
+    static const char *const uses[] = {"literal", "call", "service",
+                                       "computed", [ML_CODE_OPERATOR] = "call"};
     char found[2000] = "";
     size_t used = 0;
     ml_code_scanner scanner = ml_code_scan(code, strlen(code));

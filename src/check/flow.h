@@ -1,0 +1,145 @@
+/* Where the values of a TorchScript program come from and go to, without running it.
+ *
+ * Each variable, attribute, parameter and result is a node, and an edge says that one value becomes
+ * another or part of it. Facts spread along the edges: what a value is goes forwards, and what is
+ * done with it goes backwards. In
+ *
+ *   where = self.where
+ *   y = torch.add(x, torch.ones([3]))
+ *   z = torch.to(y, torch.device(where))
+ *
+ * ML_FLOW_PLACED goes from the input x to the addition, which sends ML_FLOW_MEETS back to
+ * torch.ones; ML_FLOW_AS_DEVICE goes back from torch.device to the attribute "where".
+ *
+ * Every branch counts, all calls of a function share its nodes, and a container is one node with
+ * all that it holds. So a fact says what may happen. Time and memory are in line with the code. */
+#ifndef ML_CHECK_FLOW_H
+#define ML_CHECK_FLOW_H
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "base/vector.h"
+#include "check/operators.h"
+
+enum {
+    /* Forwards. */
+    ML_FLOW_PLACED = 1 << 0, /* a tensor or device that follows the inputs or the weights */
+    ML_FLOW_FROM_INPUT = 1 << 1,
+    ML_FLOW_IS_DEVICE = 1 << 2,
+    ML_FLOW_IS_LIST = 1 << 3,
+    ML_FLOW_UNKNOWN = 1 << 4, /* computed or given at run time, and not spelt out in the file */
+    ML_FLOW_SPELT = 1 << 5,   /* a string in the code, or a saved attribute */
+    ML_FLOW_FORWARDS = (1 << 6) - 1,
+
+    /* Backwards. */
+    ML_FLOW_AS_DEVICE = 1 << 6, /* a string that is given to torch.device */
+    ML_FLOW_OTHER_USE = 1 << 7, /* it is given to anything else */
+    ML_FLOW_MEETS = 1 << 8,     /* it must be where a placed tensor is, unless it is a scalar */
+    ML_FLOW_MEETS_AS_SCALAR = 1 << 9, /* even then */
+    ML_FLOW_MEETS_NEARBY = 1 << 10,   /* with no function, attribute or container on the way */
+    ML_FLOW_NEEDS_HOST = 1 << 11,
+    ML_FLOW_HOST_WEIGHT = 1 << 12, /* needs the host, and no input has a part in that value */
+    ML_FLOW_ANYWHERE = 1 << 13,    /* it serves where any device will do, as an index does */
+    ML_FLOW_BACKWARDS = (1 << 14) - 1 - ML_FLOW_FORWARDS,
+
+    /* What an edge lets through. */
+    ML_FLOW_SAME = ML_FLOW_FORWARDS | ML_FLOW_BACKWARDS,
+    ML_FLOW_PASSED = ML_FLOW_SAME & ~ML_FLOW_MEETS_NEARBY,
+    ML_FLOW_ITEM = ML_FLOW_PASSED & ~ML_FLOW_IS_LIST
+};
+
+/* Node 0 stands for every value that does not matter, such as a number. It has no facts. */
+typedef uint32_t ml_flow_id;
+
+typedef struct ml_flow_node {
+    uint16_t facts;
+    uint16_t facts_if_entry; /* those that it gets if no code calls the function `owner` */
+    bool is_function, is_called;
+    ml_flow_id owner;
+    ml_flow_id type;  /* the class of an object, or the function that a value is */
+    ml_flow_id saved; /* of a class: the same under the name that its saved objects have */
+    uint32_t out, in; /* its latest edges, counted from 1 */
+} ml_flow_node;
+
+typedef struct ml_flow_value {
+    ml_flow_id node;
+    ml_span text;    /* its first token */
+    ml_span keyword; /* of an argument that has one */
+    bool is_empty_list, is_host_device, is_method, has_host_second;
+} ml_flow_value;
+
+typedef struct ml_flow_call {
+    const ml_operator *rule;
+    ml_flow_id result;
+    size_t first, count; /* in `arguments` */
+    size_t file;
+    ml_code_site site; /* its `text` is the operator's name */
+} ml_flow_call;
+
+/* A string that spells a device. */
+typedef struct ml_flow_string {
+    ml_flow_id node;
+    size_t file;
+    ml_code_site site;
+} ml_flow_string;
+
+/* Zero it, then set `most_nodes`. Once `failed` is set, nothing has an effect. */
+typedef struct ml_flow {
+    uint64_t most_nodes;
+    bool failed, too_large; /* out of memory, or else of nodes */
+    ML_VECTOR(ml_flow_node) nodes;
+    ML_VECTOR(struct ml_flow_edge) edges;
+    ML_VECTOR(ml_flow_call) calls;
+    ML_VECTOR(ml_flow_value) arguments;
+    ML_VECTOR(ml_flow_string) strings;
+    ml_table names;
+    ml_arena keys;
+} ml_flow;
+
+void ml_flow_free(ml_flow *flow);
+
+/* ---- flow_reader.c ---- */
+
+/* Borrows the code of the module `module`, such as "__torch__.nets". Every file is read twice:
+ * first each for its declarations, then each with `bodies`. Any bytes will do. */
+void ml_flow_read(ml_flow *flow, size_t file, const char *module, ml_span code, bool bodies);
+
+/* ---- flow.c ---- */
+
+/* Fails the flow if `count` of anything is too many; false once it has failed. */
+bool ml_flow_allows(ml_flow *flow, size_t count);
+
+ml_flow_id ml_flow_add(ml_flow *flow, unsigned facts);
+
+/* The node of that name within a class or function, or within 0; it is added if it is new. */
+ml_flow_id ml_flow_named(ml_flow *flow, ml_flow_id owner, ml_span name);
+
+/* The same, but 0 if there is none. */
+ml_flow_id ml_flow_find(const ml_flow *flow, ml_flow_id owner, ml_span name);
+
+/* Valid until a node is added. What is written to node 0 is forgotten. */
+ml_flow_node *ml_flow_at(ml_flow *flow, ml_flow_id id);
+unsigned ml_flow_facts(const ml_flow *flow, ml_flow_id id);
+
+void ml_flow_link(ml_flow *flow, ml_flow_id from, ml_flow_id to, unsigned passes);
+
+/* Notes a call of an operator, and gives its result. */
+ml_flow_id ml_flow_apply(ml_flow *flow, ml_flow_call call, const ml_flow_value *arguments);
+
+/* Spreads the facts, once all code is read. */
+void ml_flow_solve(ml_flow *flow);
+
+/* Whether a factory's tensor is on the host for want of a device, and meets one that is not. */
+bool ml_flow_strands(const ml_flow *flow, const ml_flow_call *call);
+
+/* Whether the call makes a tensor from nothing, and if so, whether that has no dimensions. */
+bool ml_flow_is_factory(const ml_flow_call *call);
+bool ml_flow_makes_scalar(const ml_flow *flow, const ml_flow_call *call);
+
+/* Whether the call's result, left on the host, would meet a placed tensor and fail. */
+bool ml_flow_clashes(const ml_flow *flow, const ml_flow_call *call, bool is_scalar);
+
+/* Whether an argument that must be on the host comes from an input. */
+bool ml_flow_wants_host_input(const ml_flow *flow, const ml_flow_call *call);
+
+#endif

@@ -1,0 +1,464 @@
+/* Turns TorchScript code into the graph of flow.h. A statement is read token by token, with a stack
+ * of open brackets in place of recursion: in torch.add(x, [1]), "(" opens a call, each value joins
+ * the arguments of the innermost bracket, and a closing bracket turns them into one value. */
+#include "check/flow.h"
+
+#include "base/checked.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define ROOT "__torch__."
+#define FUNCTIONAL ROOT "torch.nn.functional"
+
+typedef enum bracket_kind {
+    GROUP, /* a tuple, a dict, or plain parentheses */
+    LIST,
+    SUBSCRIPT,
+    CALL,
+    PARAMETERS
+} bracket_kind;
+
+typedef struct bracket {
+    bracket_kind kind;
+    ml_flow_value before; /* what is called or subscripted */
+    size_t first;         /* of its values */
+    size_t line;
+    ml_span keyword; /* for its next value */
+} bracket;
+
+typedef struct reader {
+    ml_flow *flow;
+    size_t file;
+    const char *module;
+    bool bodies;
+    ml_code_scanner scanner;
+    ml_flow_id class, function;
+    bool in_interface; /* whose methods are declared only */
+
+    /* Of the statement. */
+    ML_VECTOR(bracket) brackets;
+    ML_VECTOR(ml_flow_value) values;
+    ml_flow_value latest;
+    bool has_latest;
+    size_t targets; /* the values before "=" */
+    uint32_t parameters;
+} reader;
+
+static ml_flow_node *at(const reader *in, ml_flow_id id) {
+    return ml_flow_at(in->flow, id);
+}
+
+static ml_span unquoted(ml_span string) {
+    return string.length >= 2 ? (ml_span){string.start + 1, string.length - 2} : string;
+}
+
+static bool ends_statement(reader *in) {
+    return ml_code_ends_statement(&in->scanner);
+}
+
+static bool next_is(reader *in, const char *text) {
+    return !ends_statement(in) && ml_span_is(ml_code_peek(&in->scanner), text);
+}
+
+/* ---- Names ---- */
+
+/* A class or a function of this module. */
+static ml_flow_id global(const reader *in, ml_span name) {
+    char whole[600];
+    snprintf(whole, sizeof whole, "%s.%.*s", in->module, (int)ml_min(name.length, 200), name.start);
+    return ml_flow_named(in->flow, 0, ml_span_of(whole));
+}
+
+/* No variable has such a name. */
+static ml_flow_id parameter(const reader *in, ml_flow_id function, size_t position) {
+    char name[24];
+    snprintf(name, sizeof name, "#%zu", position);
+    return ml_flow_named(in->flow, function, ml_span_of(name));
+}
+
+static ml_flow_id result_of(const reader *in, ml_flow_id function) {
+    return ml_flow_named(in->flow, function, ml_span_of("return"));
+}
+
+/* An attribute starts as the value that was saved for it. */
+static ml_flow_id member(const reader *in, ml_flow_id class, ml_span name) {
+    ml_flow_id id = ml_flow_find(in->flow, class, name), saved = at(in, class)->saved;
+    if (id) return id;
+    id = ml_flow_named(in->flow, class, name);
+    at(in, id)->facts |= ML_FLOW_SPELT;
+    if (saved) ml_flow_link(in->flow, ml_flow_named(in->flow, saved, name), id, ML_FLOW_PASSED);
+    return id;
+}
+
+/* Where the code does not tell, a value may be anything. */
+static ml_flow_id anything(const reader *in) {
+    return ml_flow_add(in->flow, ML_FLOW_PLACED | ML_FLOW_IS_DEVICE | ML_FLOW_UNKNOWN);
+}
+
+static void take_attribute(const reader *in, ml_flow_value *value, ml_span name) {
+    ml_flow_id class = at(in, value->node)->type;
+    value->node = class ? member(in, class, name) : anything(in);
+    value->is_method = true;
+}
+
+static ml_flow_value value_of_word(const reader *in, ml_span word) {
+    ml_flow_value value = {.text = word};
+    if (ml_span_starts_with(word, ROOT)) {
+        value.node = ml_flow_named(in->flow, 0, word);
+        at(in, value.node)->type = value.node;
+        return value;
+    }
+    if (ml_span_starts_with(word, "CONSTANTS.")) {
+        value.node = ml_flow_named(in->flow, 0, word);
+        at(in, value.node)->facts |= ML_FLOW_PLACED;
+        return value;
+    }
+    ml_span rest = word, first = ml_span_take_step(&rest);
+    bool is_operator = rest.length && (ml_span_is(first, "torch") || ml_span_is(first, "ops"));
+    bool is_number = *word.start >= '0' && *word.start <= '9';
+    if (is_operator || is_number || ml_span_is(word, "None")) return value;
+    value.node = ml_flow_named(in->flow, in->function, first);
+    while (rest.length) take_attribute(in, &value, ml_span_take_step(&rest));
+    return value;
+}
+
+static ml_flow_value value_of_string(reader *in, ml_span token) {
+    ml_flow_string string = {.file = in->file, .site = ml_code_site_here(&in->scanner)};
+    ml_span text = unquoted(token);
+    string.site.text = token;
+    if (ml_tag_of_string(text.start, text.length, &string.site.device)) {
+        string.node = ml_flow_add(in->flow, ML_FLOW_SPELT);
+        if (!ML_PUSH(&in->flow->strings, string)) in->flow->failed = true;
+    }
+    return (ml_flow_value){string.node, .text = token};
+}
+
+/* ---- Types ---- */
+
+static unsigned facts_of_type(ml_span word) {
+    if (ml_span_is(word, "Tensor")) return ML_FLOW_PLACED;
+    if (ml_span_is(word, "Device")) return ML_FLOW_PLACED | ML_FLOW_IS_DEVICE;
+    return ml_span_is(word, "List") ? ML_FLOW_IS_LIST : 0;
+}
+
+/* Reads an annotation such as Optional[Tensor], gives the node its class, and tells its facts. */
+static unsigned read_type(reader *in, ml_flow_id node) {
+    unsigned facts = 0;
+    size_t depth = in->scanner.depth;
+    while (!ends_statement(in)) {
+        if (in->scanner.depth == depth &&
+            (next_is(in, "=") || next_is(in, ",") || next_is(in, ")")))
+            break;
+        ml_span token = ml_code_token(&in->scanner);
+        facts |= facts_of_type(token);
+        if (!ml_span_starts_with(token, ROOT)) continue;
+        ml_flow_id class = ml_flow_named(in->flow, 0, token);
+        at(in, node)->type = class;
+    }
+    return facts;
+}
+
+/* ---- Brackets ---- */
+
+static bracket *innermost(const reader *in) {
+    return in->brackets.count ? &in->brackets.items[in->brackets.count - 1] : NULL;
+}
+
+static void keep_latest(reader *in) {
+    bracket *open = innermost(in);
+    if (!in->has_latest) return;
+    in->has_latest = false;
+    in->latest.keyword = open ? open->keyword : ml_span_of("");
+    if (open) open->keyword = ml_span_of("");
+    in->flow->failed =
+        !ml_flow_allows(in->flow, in->values.count) || !ML_PUSH(&in->values, in->latest);
+}
+
+static void set_latest(reader *in, ml_flow_value value) {
+    keep_latest(in);
+    in->latest = value;
+    in->has_latest = true;
+}
+
+static void open_bracket(reader *in, bracket_kind kind) {
+    bracket open = {kind, in->latest, in->values.count, in->scanner.line, ml_span_of("")};
+    in->has_latest = false;
+    in->flow->failed =
+        !ml_flow_allows(in->flow, in->brackets.count) || !ML_PUSH(&in->brackets, open);
+}
+
+static ml_flow_id gather(const reader *in, const ml_flow_value *items, size_t count,
+                         unsigned facts) {
+    ml_flow_id whole = ml_flow_add(in->flow, facts);
+    for (size_t i = 0; i < count; i++) {
+        /* Facts about a tuple's items are not told apart, but those of a list's are the same. */
+        ml_flow_link(in->flow, items[i].node, whole,
+                     facts & ML_FLOW_IS_LIST ? ML_FLOW_SAME : ML_FLOW_PASSED);
+        if (at(in, items[i].node)->type) at(in, whole)->type = at(in, items[i].node)->type;
+    }
+    return whole;
+}
+
+static ml_flow_id call_function(const reader *in, ml_flow_id function, bool is_method,
+                                const ml_flow_value *arguments, size_t count) {
+    at(in, function)->is_called = true;
+    for (size_t i = 0; i < count; i++) {
+        ml_flow_id to = arguments[i].keyword.length
+                            ? ml_flow_named(in->flow, function, arguments[i].keyword)
+                            : parameter(in, function, i + is_method);
+        ml_flow_link(in->flow, arguments[i].node, to, ML_FLOW_PASSED);
+    }
+    ml_flow_id given = result_of(in, function), result = ml_flow_add(in->flow, 0);
+    ml_flow_link(in->flow, given, result, ML_FLOW_PASSED);
+    at(in, result)->type = at(in, given)->type;
+    return result;
+}
+
+/* annotate(T, x) and unchecked_cast(T, x) give x, but a tensor may become a number. */
+static ml_flow_value cast(const reader *in, const ml_flow_value *type, ml_flow_value value) {
+    bool to_number = ml_span_is(type->text, "int") || ml_span_is(type->text, "float") ||
+                     ml_span_is(type->text, "number");
+    ml_flow_id result = ml_flow_add(in->flow, facts_of_type(type->text) & ML_FLOW_IS_LIST);
+    if (!to_number) ml_flow_link(in->flow, value.node, result, ML_FLOW_SAME);
+    ml_flow_id class = at(in, type->node)->type;
+    at(in, result)->type = class ? class : at(in, value.node)->type;
+    value.node = result;
+    return value;
+}
+
+static ml_flow_value call(reader *in, const bracket *open, const ml_flow_value *arguments,
+                          size_t count) {
+    ml_span name = open->before.text;
+    ml_flow_value result = {.text = name};
+    ml_flow_id callee = open->before.node;
+    if (!at(in, callee)->is_function) callee = at(in, callee)->type;
+    if (at(in, callee)->is_function) {
+        result.node = call_function(in, callee, open->before.is_method, arguments, count);
+    } else if (count == 2 && (ml_span_is(name, "annotate") || ml_span_is(name, "unchecked_cast"))) {
+        result = cast(in, &arguments[0], arguments[1]);
+    } else if (count == 2 && ml_span_is(name, "getattr")) {
+        result.node = arguments[0].node;
+        take_attribute(in, &result, unquoted(arguments[1].text));
+    } else if (ml_span_starts_with(name, ROOT) && !ml_span_starts_with(name, FUNCTIONAL)) {
+        /* A named tuple, or Class.__new__(Class). */
+        result.node = gather(in, arguments, count, 0);
+        if (at(in, callee)->saved) at(in, result.node)->type = callee;
+    } else {
+        ml_flow_call made = {ml_operator_find(name), .count = count, .file = in->file,
+                             .site = ml_code_site_here(&in->scanner)};
+        made.site.text = name;
+        made.site.line = open->line;
+        result.node = ml_flow_apply(in->flow, made, arguments);
+        if (open->before.is_method) at(in, result.node)->facts |= ML_FLOW_PLACED;
+        result.is_host_device = made.rule->kind == ML_OPERATOR_DEVICE &&
+                                !(ml_flow_facts(in->flow, result.node) & ML_FLOW_PLACED);
+        result.has_host_second = made.rule->kind == ML_OPERATOR_PACKING;
+    }
+    return result;
+}
+
+static ml_flow_value subscript(const reader *in, ml_flow_value container,
+                               const ml_flow_value *indices, size_t count) {
+    ml_flow_value item = {ml_flow_add(in->flow, 0), .text = container.text};
+    ml_flow_link(in->flow, container.node, item.node, ML_FLOW_ITEM);
+    at(in, item.node)->type = at(in, container.node)->type;
+    for (size_t i = 0; i < count; i++) {
+        /* The index may be a type, as in Optional[__torch__.Net]. */
+        ml_flow_node *index = at(in, indices[i].node);
+        index->facts |= ML_FLOW_OTHER_USE;
+        if (indices[i].node && index->type) at(in, item.node)->type = index->type;
+    }
+    return item;
+}
+
+static void close_bracket(reader *in) {
+    keep_latest(in);
+    if (in->brackets.count == 0 || in->flow->failed) return;
+    bracket open = in->brackets.items[--in->brackets.count];
+    size_t count = in->values.count - open.first;
+    const ml_flow_value *inside = count ? in->values.items + open.first : NULL;
+    ml_flow_value value = {.text = ml_span_of("")};
+    if (open.kind == CALL) {
+        value = call(in, &open, inside, count);
+    } else if (open.kind == SUBSCRIPT) {
+        value = subscript(in, open.before, inside, count);
+    } else if (open.kind == PARAMETERS) {
+        for (size_t i = 0; i < count; i++) /* the defaults */
+            ml_flow_link(in->flow, inside[i].node,
+                         ml_flow_named(in->flow, in->function, inside[i].keyword), ML_FLOW_PASSED);
+    } else if (open.kind == GROUP && count == 1) {
+        value = inside[0];
+    } else {
+        value.node = gather(in, inside, count, open.kind == LIST ? ML_FLOW_IS_LIST : 0);
+        value.is_empty_list = open.kind == LIST && count == 0;
+    }
+    in->values.count = open.first;
+    set_latest(in, value);
+}
+
+/* ---- Statements ---- */
+
+static void read_parameter(reader *in, ml_span name) {
+    ml_flow_id variable = ml_flow_named(in->flow, in->function, name);
+    ml_flow_link(in->flow, parameter(in, in->function, in->parameters++), variable, ML_FLOW_SAME);
+    unsigned facts = next_is(in, ":") ? read_type(in, variable) : ML_FLOW_PLACED;
+    if (facts & ML_FLOW_PLACED) facts |= ML_FLOW_FROM_INPUT;
+    at(in, variable)->facts_if_entry = (uint16_t)(facts | ML_FLOW_UNKNOWN);
+    if (next_is(in, "=")) innermost(in)->keyword = name;
+}
+
+static void read_word(reader *in, ml_span word) {
+    bracket *open = innermost(in);
+    if (*word.start == '.' && in->has_latest) {
+        for (ml_span rest = ml_span_after(word, 1); rest.length;)
+            take_attribute(in, &in->latest, ml_span_take_step(&rest));
+        in->latest.text = word;
+    } else if (open && open->kind == PARAMETERS && !open->keyword.length) {
+        read_parameter(in, word);
+    } else if (open && open->kind == CALL && next_is(in, "=")) {
+        open->keyword = word;
+    } else if (!open && ml_span_is(word, "in")) {
+        keep_latest(in);
+        in->targets = in->values.count;
+    } else {
+        set_latest(in, value_of_word(in, word));
+    }
+}
+
+static void read_mark(reader *in, char mark) {
+    if (mark == '(' || mark == '[' || mark == '{') {
+        bool follows = in->has_latest && mark != '{';
+        open_bracket(in, mark == '[' ? (follows ? SUBSCRIPT : LIST) : (follows ? CALL : GROUP));
+    } else if (mark == ')' || mark == ']' || mark == '}') {
+        close_bracket(in);
+    } else if (mark == ':' && in->has_latest && innermost(in)) {
+        at(in, in->latest.node)->facts |= ML_FLOW_OTHER_USE; /* a dict's key */
+        in->has_latest = false;
+    } else if (mark == ':' && in->has_latest) {
+        read_type(in, in->latest.node);
+    } else {
+        keep_latest(in);
+        if (mark == '=' && !innermost(in)) in->targets = in->values.count;
+    }
+}
+
+static void assign(const reader *in, ml_flow_id from, ml_flow_id to, unsigned passes) {
+    bool is_local = at(in, to)->owner == in->function;
+    ml_flow_link(in->flow, from, to, is_local ? passes : passes & ML_FLOW_PASSED);
+    if (!at(in, to)->type) at(in, to)->type = at(in, from)->type;
+}
+
+static void end_statement(reader *in, bool returns, bool loops) {
+    keep_latest(in);
+    const ml_flow_value *values = in->values.items;
+    size_t targets = in->targets, sources = in->values.count - targets;
+    for (size_t i = 0; returns && i < in->values.count; i++)
+        ml_flow_link(in->flow, values[i].node, result_of(in, in->function), ML_FLOW_PASSED);
+    for (size_t i = 0; i < targets && sources > 0; i++) {
+        const ml_flow_value *source = &values[targets + (sources == targets ? i : 0)];
+        if (source->has_host_second && sources < targets && i == 1) continue;
+        assign(in, source->node, values[i].node, loops ? ML_FLOW_ITEM : ML_FLOW_SAME);
+    }
+}
+
+static void read_tokens(reader *in, bool one_bracket) {
+    while (!ends_statement(in) && !in->flow->failed && !(one_bracket && !innermost(in))) {
+        ml_span token = ml_code_token(&in->scanner);
+        if (ml_code_is_string(token))
+            set_latest(in, value_of_string(in, token));
+        else if (ml_code_is_word(token))
+            read_word(in, token);
+        else
+            read_mark(in, *token.start);
+    }
+}
+
+static void read_definition(reader *in) {
+    ml_span name = ml_code_token(&in->scanner);
+    in->function = in->class ? ml_flow_named(in->flow, in->class, name) : global(in, name);
+    /* Every layer shares torch.nn.functional, where their values would all mix: those functions
+     * count as operators. */
+    at(in, in->function)->is_function =
+        !in->in_interface && !ml_span_starts_with(ml_span_of(in->module), FUNCTIONAL);
+    ml_flow_id result = result_of(in, in->function);
+    at(in, result)->facts_if_entry = ML_FLOW_OTHER_USE;
+    if (!next_is(in, "(")) return;
+    ml_code_token(&in->scanner);
+    if (in->bodies) {
+        in->parameters = 0;
+        open_bracket(in, PARAMETERS);
+        read_tokens(in, true);
+    }
+    while (in->scanner.depth > 0 && !ends_statement(in)) ml_code_token(&in->scanner);
+    read_type(in, result);
+}
+
+static void read_class(reader *in) {
+    ml_span name = ml_code_token(&in->scanner);
+    char saved_name[300];
+    ml_code_class_name(saved_name, sizeof saved_name, ml_span_of(in->module), name);
+    in->class = global(in, name);
+    ml_flow_id saved = ml_flow_named(in->flow, 0, ml_span_of(saved_name));
+    at(in, in->class)->saved = saved;
+    while (!ends_statement(in)) {
+        ml_span base = ml_code_token(&in->scanner);
+        in->in_interface |= ml_span_is(base, "ModuleInterface") || ml_span_is(base, "Interface");
+    }
+}
+
+/* `name : Type`, or `__annotations__["0"] = Type` for a name that Python could not spell. */
+static void read_declaration(reader *in, ml_span name) {
+    if (ml_span_is(name, "__annotations__") && next_is(in, "[")) {
+        ml_code_token(&in->scanner);
+        name = unquoted(ml_code_token(&in->scanner));
+        while (!ends_statement(in) && !ml_span_is(ml_code_token(&in->scanner), "=")) continue;
+    } else if (!next_is(in, ":")) {
+        return;
+    }
+    ml_flow_id attribute = member(in, in->class, name);
+    unsigned facts = read_type(in, attribute);
+    at(in, attribute)->facts |= (uint16_t)facts;
+}
+
+static bool is_keyword(ml_span word) {
+    static const char *const words[] = {"return", "for", "if", "while", "with", "else", "del"};
+    for (size_t i = 0; i < ML_COUNT_OF(words); i++)
+        if (ml_span_is(word, words[i])) return true;
+    return false;
+}
+
+static void read_statement(reader *in) {
+    in->brackets.count = in->values.count = in->targets = 0;
+    in->has_latest = false;
+    ml_span first = ml_code_token(&in->scanner);
+    if (!in->scanner.class_name.length || ml_span_is(first, "class")) {
+        in->class = 0;
+        in->in_interface = false;
+    }
+    if (ml_span_is(first, "class")) {
+        read_class(in);
+    } else if (ml_span_is(first, "def")) {
+        read_definition(in);
+    } else if (!in->scanner.method.length) {
+        if (in->class) read_declaration(in, first);
+    } else if (in->bodies) {
+        if (!ml_code_is_word(first))
+            read_mark(in, *first.start);
+        else if (!is_keyword(first))
+            read_word(in, first);
+        read_tokens(in, false);
+        if (!in->flow->failed)
+            end_statement(in, ml_span_is(first, "return"), ml_span_is(first, "for"));
+    }
+    while (!ends_statement(in)) ml_code_token(&in->scanner);
+}
+
+void ml_flow_read(ml_flow *flow, size_t file, const char *module, ml_span code, bool bodies) {
+    if (flow->nodes.count == 0) ml_flow_add(flow, 0);
+    reader in = {flow, file, module, bodies, .scanner = ml_code_scan(code.start, code.length)};
+    while (!flow->failed && ml_code_peek(&in.scanner).length) read_statement(&in);
+    free(in.brackets.items);
+    free(in.values.items);
+}

@@ -1,0 +1,124 @@
+#include "check/judge.h"
+
+#include "base/device_name.h"
+#include "base/report.h"
+
+typedef struct verdict {
+    const ml_use *use;
+    maploc_finding finding;
+    maploc_device_text input;
+    bool input_on_gpu;
+    maploc_report *report;
+} verdict;
+
+static const maploc_finding *rated(verdict *on, bool certain) {
+    on->finding.severity = certain && !on->use->may_be_idle ? MAPLOC_PROBLEM : MAPLOC_WARNING;
+    return &on->finding;
+}
+
+const char *ml_fault_anywhere(const ml_use *use) {
+    if (use->how == ML_CODE_LOST)
+        return ", whose contents were lost in saving, so PyTorch cannot load the file. Save the "
+               "model as it was before optimize_for_inference, and call that after loading";
+    if (use->how == ML_CODE_UNREAD)
+        return ". If it names a device, load it in Python with a map_location, and save both again";
+    return NULL;
+}
+
+const char *ml_fault_off_host(const ml_use *use) {
+    if (use->how == ML_CODE_FACTORY)
+        return "That tensor is made on cpu and then meets the model's own: export the model again "
+               "with device=x.device in that call";
+    if (use->how == ML_CODE_HOST_INPUT)
+        return "It takes its lengths or indices only on cpu, and they come from an input: pass "
+               "that input on cpu, or export the model again with .cpu() on them";
+    return NULL;
+}
+
+static maploc_status judge_literal(verdict *on, maploc_error *error) {
+    const ml_use *use = on->use;
+    const char *tag = use->device.text;
+    bool often_meant = ml_tag_has_type(tag, "cpu") || ml_tag_has_type(tag, "meta");
+    if (use->way_out)
+        return ml_report_add(on->report, rated(on, !often_meant), error,
+                             "%s, and the input is on %s. %s", use->statement, on->input.text,
+                             use->way_out);
+    return ml_report_add(on->report, rated(on, !often_meant), error,
+                         "%s, and the input is on %s. %s, rewrite the file: maploc remap FILE OUT "
+                         "--map-location %s%s%s",
+                         use->statement, on->input.text,
+                         often_meant ? "That is often meant; if not"
+                                     : "Since no map_location changes that",
+                         often_meant ? tag : "", often_meant ? "=" : "", on->input.text);
+}
+
+/* A device that the lengths of a packed sequence, or the like, are sent to. */
+static maploc_status judge_for_host(verdict *on, maploc_error *error) {
+    const ml_use *use = on->use;
+    bool on_host = ml_tag_has_type(use->device.text, "cpu");
+    if (on_host && (!on->input_on_gpu || !(use->facts & ML_FLOW_MEETS))) return MAPLOC_OK;
+    on->finding.kind = MAPLOC_FINDING_HOST_ONLY;
+    return ml_report_add(on->report, rated(on, !on_host), error,
+                         "%s, for lengths or indices that PyTorch takes only on cpu%s. Export the "
+                         "model again with .cpu() on them where they are used",
+                         use->statement, on_host ? ", and for tensors that meet the model's" : "");
+}
+
+static maploc_status judge_call(verdict *on, maploc_error *error) {
+    const ml_use *use = on->use;
+    bool on_host = ml_tag_has_type(use->device.text, "cpu");
+    return ml_report_add(on->report, rated(on, !on_host), error,
+                         "%s, which works on %s, and the input is on %s. %s export the model again "
+                         "with .to(x.device) in its place",
+                         use->statement, on_host ? "cpu" : "the current GPU", on->input.text,
+                         on_host            ? "That is often meant; if not,"
+                         : on->input_on_gpu ? "Make that GPU the current one, or"
+                                            : "Remapping cannot change a call:");
+}
+
+static maploc_status judge_operator(verdict *on, maploc_error *error) {
+    const ml_use *use = on->use;
+    return ml_report_add(on->report, rated(on, true), error,
+                         "%s, which exists only for %s, and the input is on %s. Run the model on "
+                         "%s, or " ML_OTHER_BACK_END,
+                         use->statement, use->device.text, on->input.text, use->device.text);
+}
+
+maploc_status ml_judge_use(const ml_use *use, maploc_device input, int current_gpu,
+                           maploc_report *report, maploc_error *error) {
+    verdict on = {use, use->finding, maploc_device_name(input), ml_is_gpu(input), report};
+    if (use->is_harmless) return MAPLOC_OK;
+    if (ml_fault_anywhere(use))
+        return ml_report_add(report, rated(&on, use->how == ML_CODE_LOST), error, "%s%s",
+                             use->statement, ml_fault_anywhere(use));
+    if (use->how == ML_CODE_COMPUTED)
+        return ml_report_add(report, rated(&on, false), error,
+                             "%s, which cannot be checked. Make sure that it gives %s",
+                             use->statement, on.input.text);
+    if (use->facts & ML_FLOW_NEEDS_HOST &&
+        (use->how == ML_CODE_LITERAL || use->how == ML_CODE_CALL) &&
+        (on.input_on_gpu || ml_use_keeps_host(use)))
+        return judge_for_host(&on, error);
+
+    maploc_device device;
+    bool same_type = ml_device_from_tag(use->device.text, &device) && device.type == input.type;
+    if (same_type && device.index == MAPLOC_CURRENT_GPU) device.index = current_gpu;
+    bool any_index = use->how == ML_CODE_SERVICE || use->how == ML_CODE_OPERATOR;
+    if (same_type && (any_index || maploc_device_equal(device, input))) return MAPLOC_OK;
+
+    switch (use->how) {
+    case ML_CODE_LITERAL: return judge_literal(&on, error);
+    case ML_CODE_CALL: return judge_call(&on, error);
+    case ML_CODE_OPERATOR: return judge_operator(&on, error);
+    case ML_CODE_SERVICE:
+        return ml_report_add(report, rated(&on, false), error,
+                             "%s, which needs a GPU although the input is on %s. Where there is "
+                             "none, export the model again without it",
+                             use->statement, on.input.text);
+    default:
+        return ml_report_add(
+            report, rated(&on, use->how == ML_CODE_FACTORY && (use->facts & ML_FLOW_MEETS_NEARBY)),
+            error, "%s, and the input is on %s. %s", use->statement, on.input.text,
+            ml_fault_off_host(use));
+    }
+}
