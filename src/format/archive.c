@@ -16,6 +16,7 @@
 typedef struct archive {
     ml_reading *reading;
     ml_zip *zip;
+    const char *file;
     bool script, swapped;
     bool in_constants;
     size_t *storages; /* for each entry: 0, or one more than the id of its storage */
@@ -27,41 +28,53 @@ static size_t find_data(const archive *in, const char *folder, const ml_key *key
     return ml_zip_find(in->zip, name);
 }
 
-static maploc_status add_storage(archive *in, const ml_storage_id *id, size_t entry,
-                                 maploc_error *error) {
-    ml_storage storage = {.saved = id->tag, .dtype = id->stored.dtype, .swapped = in->swapped};
-    ML_TRY(ml_zip_predict_record(in->zip, entry, &storage.record, error));
-    /* TorchScript's loader goes by the record alone, and so its writers can be wrong unnoticed. */
-    if (storage.record.size < id->stored.nbytes && !in->script)
+static maploc_status find_record(archive *in, const ml_storage_id *id, size_t entry,
+                                 ml_record *record, maploc_error *error) {
+    if (entry == ML_NOT_FOUND)
         return ml_fail(error, MAPLOC_ERROR_CORRUPT,
-                       "the record \"%.300s\" is truncated: it has %" PRIu64
-                       " bytes and its storage needs %" PRIu64 "; download or save the file again",
-                       ml_zip_name(in->zip, entry), storage.record.size, id->stored.nbytes);
-    ML_TRY(ml_reading_add_storage(in->reading, &storage, &in->storages[entry], error));
-    in->storages[entry]++;
-    return MAPLOC_OK;
+                       "the record \"data/%s\" is missing from the archive; download or save the "
+                       "file again",
+                       id->key.text);
+    ML_TRY(ml_zip_predict_record(in->zip, entry, record, error));
+    /* TorchScript's loader goes by the record alone, and so its writers can be wrong unnoticed. */
+    if (record->size >= id->stored.nbytes || in->script) return MAPLOC_OK;
+    return ml_fail(error, MAPLOC_ERROR_CORRUPT,
+                   "the record \"%.300s\" is truncated: it has %" PRIu64
+                   " bytes and its storage needs %" PRIu64 "; download or save the file again",
+                   ml_zip_name(in->zip, entry), record->size, id->stored.nbytes);
+}
+
+/* Sets the id of the storage, which is added unless its entry has one already. */
+static maploc_status find_storage(archive *in, ml_storage_id *id, maploc_error *error) {
+    ml_storage storage = {.record = {.size = id->stored.nbytes, .stored_size = id->stored.nbytes},
+                          .saved = id->tag,
+                          .dtype = id->stored.dtype};
+    if (strcmp(id->tag, "meta") == 0)
+        return ml_reading_add_storage(in->reading, &storage, &id->stored.id, error);
+
+    size_t entry = in->in_constants ? find_data(in, "constants/", &id->key) : ML_NOT_FOUND;
+    if (entry == ML_NOT_FOUND) entry = find_data(in, "data/", &id->key);
+    if (entry != ML_NOT_FOUND && in->storages[entry]) {
+        id->stored.id = in->storages[entry] - 1;
+        return MAPLOC_OK;
+    }
+    ml_record record;
+    maploc_status status = find_record(in, id, entry, &record, error);
+    if (status == MAPLOC_ERROR_CORRUPT) {
+        status = ml_reading_add_damaged(in->reading, &storage, in->file, &id->stored.id, error);
+    } else if (status == MAPLOC_OK) {
+        storage.record = record;
+        storage.swapped = in->swapped;
+        status = ml_reading_add_storage(in->reading, &storage, &id->stored.id, error);
+    }
+    if (status == MAPLOC_OK && entry != ML_NOT_FOUND) in->storages[entry] = id->stored.id + 1;
+    return status;
 }
 
 static maploc_status resolve(ml_rebuild *rebuild, ml_node *persistent, void *user) {
-    archive *in = user;
     ml_storage_id id;
     ML_TRY(ml_storage_id_read(rebuild, persistent->id, &id));
-    if (strcmp(id.tag, "meta") == 0) {
-        ml_storage storage = {.record = {.size = id.stored.nbytes, .stored_size = id.stored.nbytes},
-                              .saved = id.tag,
-                              .dtype = id.stored.dtype};
-        ML_TRY(ml_reading_add_storage(in->reading, &storage, &id.stored.id, rebuild->error));
-        return ml_rebuild_set_stored(rebuild, persistent, &id.stored);
-    }
-    size_t entry = in->in_constants ? find_data(in, "constants/", &id.key) : ML_NOT_FOUND;
-    if (entry == ML_NOT_FOUND) entry = find_data(in, "data/", &id.key);
-    if (entry == ML_NOT_FOUND)
-        return ml_fail(rebuild->error, MAPLOC_ERROR_CORRUPT,
-                       "the record \"data/%s\" is missing from the archive; download or save the "
-                       "file again",
-                       id.key.text);
-    if (!in->storages[entry]) ML_TRY(add_storage(in, &id, entry, rebuild->error));
-    id.stored.id = in->storages[entry] - 1;
+    ML_TRY(find_storage(user, &id, rebuild->error));
     return ml_rebuild_set_stored(rebuild, persistent, &id.stored);
 }
 
@@ -138,6 +151,7 @@ maploc_status ml_read_archive(ml_reading *reading, const ml_input *input, ml_con
                               maploc_error *error) {
     archive in = {.reading = reading,
                   .zip = input->zip,
+                  .file = input->source->name,
                   .script = contents->format->devices & ML_DEVICES_IN_CODE,
                   .storages = calloc(ml_zip_count(input->zip), sizeof *in.storages)};
     if (!in.storages) return ml_fail_memory(error);

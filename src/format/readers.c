@@ -140,7 +140,8 @@ static maploc_status read_by_content(ml_reading *reading, const ml_source *sourc
 
     ML_TRY(ml_zip_open(source, &reading->limits, reading->options->verify, &input.zip, error));
     maploc_status status = read_input(reading, &input, contents, error);
-    if (status == MAPLOC_OK) status = ml_zip_check_names(input.zip, error);
+    if (status == MAPLOC_OK && reading->damage.code == MAPLOC_OK)
+        status = ml_zip_check_names(input.zip, error);
     ml_zip_close(input.zip);
     return status;
 }

@@ -4,6 +4,7 @@
 #include "base/geometry.h"
 #include "format/names.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +34,19 @@ maploc_status ml_reading_add_storage(ml_reading *reading, const ml_storage *stor
                                      maploc_error *error) {
     *id = reading->catalog->storages.count;
     return ML_PUSH(&reading->catalog->storages, *storage) ? MAPLOC_OK : ml_fail_memory(error);
+}
+
+maploc_status ml_reading_add_damaged(ml_reading *reading, const ml_storage *storage,
+                                     const char *file, size_t *id, maploc_error *error) {
+    assert(error->code != MAPLOC_OK && !storage->record.source);
+    if (reading->damage.code == MAPLOC_OK) {
+        reading->damaged_file = ml_arena_text(reading->arena, file, strlen(file));
+        if (!reading->damaged_file) return ml_fail_memory(error);
+        reading->damaged_storage = reading->catalog->storages.count;
+        reading->damage = *error;
+    }
+    ml_error_clear(error);
+    return ml_reading_add_storage(reading, storage, id, error);
 }
 
 maploc_status ml_reading_add_tensor(ml_reading *reading, const ml_saved_tensor *tensor,
@@ -83,7 +97,7 @@ static maploc_status check_apart(const ml_record *before, const ml_record *after
     return MAPLOC_ERROR_CORRUPT;
 }
 
-/* `records` has room for one per storage. */
+/* `records` can hold one for each storage. */
 static maploc_status check_records(const ml_catalog *catalog, const ml_record **records,
                                    maploc_error *error) {
     size_t count = 0;
@@ -100,6 +114,39 @@ static maploc_status check_records(const ml_catalog *catalog, const ml_record **
     return MAPLOC_OK;
 }
 
+static const char *tensor_name_on(const ml_catalog *catalog, size_t storage) {
+    for (size_t i = 0; i < catalog->entries.count; i++) {
+        const maploc_tensor *tensor = &catalog->entries.items[i].tensor;
+        const maploc_quantization *quantization = tensor->quantization;
+        if (tensor->storage == storage || (quantization && quantization->scales &&
+                                           (quantization->scales->storage == storage ||
+                                            quantization->zero_points->storage == storage)))
+            return tensor->name;
+    }
+    return NULL;
+}
+
+const char *ml_tensor_name_at(const ml_catalog *catalog, const ml_source *source,
+                              uint64_t position) {
+    for (size_t i = 0; i < catalog->storages.count; i++) {
+        const ml_record *record = &catalog->storages.items[i].record;
+        if (record->source == source && record->size > 0 && position <= record->offset &&
+            record->offset - position <= record->header_bytes)
+            return tensor_name_on(catalog, i);
+    }
+    return NULL;
+}
+
+static maploc_status refuse_damage(ml_reading *reading, maploc_value *root, maploc_error *error) {
+    /* A second fault only leaves some tensors without a name. */
+    ml_name_tensors(reading, root, error);
+    *error = reading->damage;
+    const char *name = tensor_name_on(reading->catalog, reading->damaged_storage);
+    if (name) ml_error_prepend(error, "tensor \"%.300s\": ", name);
+    ml_error_in_file(error, reading->damaged_file);
+    return error->code;
+}
+
 maploc_status ml_reading_finish(ml_reading *reading, const ml_contents *contents,
                                 maploc_error *error) {
     ml_catalog *catalog = reading->catalog;
@@ -107,6 +154,7 @@ maploc_status ml_reading_finish(ml_reading *reading, const ml_contents *contents
     reading->index->legacy_pickle = contents->legacy_pickle;
     catalog->root = contents->root;
     catalog->metadata = contents->metadata;
+    if (reading->damage.code != MAPLOC_OK) return refuse_damage(reading, contents->root, error);
     const ml_record **records = malloc((catalog->storages.count + 1) * sizeof *records);
     if (!records) return ml_fail_memory(error);
     maploc_status status = check_records(catalog, records, error);

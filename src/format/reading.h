@@ -16,6 +16,11 @@ typedef struct ml_reading {
     const maploc_options *options; /* never NULL */
     ml_limits limits;              /* they grow with each file that is added */
     unsigned nesting;              /* how many checkpoints lie around the one being read */
+
+    /* The first storage whose record is damaged. It is refused once its tensor has a name. */
+    size_t damaged_storage;
+    const char *damaged_file;
+    maploc_error damage; /* its code is MAPLOC_OK while there is none */
 } ml_reading;
 
 /* What a reader found in one file. It arrives zeroed, but for the format. */
@@ -60,9 +65,19 @@ maploc_status ml_reading_add_block(ml_reading *reading, void *block, size_t nbyt
 maploc_status ml_reading_add_storage(ml_reading *reading, const ml_storage *storage, size_t *id,
                                      maploc_error *error);
 
+/* Adds a storage that stands in for one whose record is damaged, as `error` says, so that reading
+ * can go on to find the tensor's name. ml_reading_finish then fails. `file` holds the record. */
+maploc_status ml_reading_add_damaged(ml_reading *reading, const ml_storage *storage,
+                                     const char *file, size_t *id, maploc_error *error);
+
 /* Makes a tensor value, copying `tensor` with its shape and strides. Checks max_dims. */
 maploc_status ml_reading_add_tensor(ml_reading *reading, const ml_saved_tensor *tensor,
                                     maploc_value **value, maploc_error *error);
+
+/* For a message: the name of the first tensor whose record, or the header before it that has yet to
+ * be confirmed, starts at `position`. NULL if there is none. */
+const char *ml_tensor_name_at(const ml_catalog *catalog, const ml_source *source,
+                              uint64_t position);
 
 /* Names the tensors, proves that each lies inside its storage and each storage inside its file,
  * and refuses records that overlap. */

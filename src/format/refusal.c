@@ -6,6 +6,7 @@
 #include "format/file_names.h"
 #include "format/readers.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -55,8 +56,8 @@ static const struct signature {
     {AT(4, "FT01"),
      FOREIGN("the data of an ExecuTorch program", "load it with ExecuTorch" ORIGINAL)},
     {AT(4, "PTMF"),
-     "a mobile TorchScript module in the flatbuffer format, which is not read; save it "
-     "with _use_flatbuffer=False, or with torch.jit.save"},
+     "a mobile TorchScript module in the flatbuffer format, which is not read; with the PyTorch "
+     "that wrote it, save it with _use_flatbuffer=False, or with torch.jit.save"},
     {AT(4, "\x01\0\0\0\x03\0\0\0V 1"),
      FOREIGN("a file of Lua Torch", "read it with the torchfile package, and write its arrays "
                                     "with torch.save")},
@@ -103,8 +104,21 @@ static bool is_text(const head *start) {
     return plain > start->length / 2;
 }
 
+/* Servers refuse in JSON with keys such as these. `lower` is in lower case. */
+static bool is_refusal_in_json(const char *lower) {
+    static const char *const keys[] = {"error",  "errors", "message", "msg",
+                                       "detail", "status", "code",    "reason"};
+    for (size_t i = 0; i < ML_COUNT_OF(keys); i++) {
+        char key[16];
+        snprintf(key, sizeof key, "\"%s\"", keys[i]);
+        const char *found = strstr(lower, key);
+        if (found && found[strlen(key) + (found[strlen(key)] == ' ')] == ':') return true;
+    }
+    return false;
+}
+
 /* A server's answer says why it refused, so its start is quoted, on one line. */
-static maploc_status refuse_text(const head *start, maploc_error *error) {
+static maploc_status refuse_text(const head *start, uint64_t size, maploc_error *error) {
     char text[HEAD_BYTES + 1], lower[HEAD_BYTES + 1];
     size_t length = 0;
     for (size_t i = memcmp(start->bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0; i < start->length; i++) {
@@ -129,9 +143,16 @@ static maploc_status refuse_text(const head *start, maploc_error *error) {
     if (text[0] == '<')
         return ml_refuse(error, "XML (%.*s%s), not a checkpoint: " DOWNLOAD, QUOTED_BYTES, text,
                          more);
-    return ml_refuse(
-        error, "%s (%.*s%s), not a checkpoint: either it is the wrong file, or " DOWNLOAD,
-        text[0] == '{' ? "JSON without a weight_map" : "text", QUOTED_BYTES, text, more);
+    /* A tokenizer's vocabulary has every word as a key, but no server's refusal is that long. */
+    bool is_json = text[0] == '{' || (text[0] == '[' && strchr("{\"", text[1 + (text[1] == ' ')]));
+    if (is_json && (size > 4 * ML_KIB || !is_refusal_in_json(lower)))
+        return ml_refuse(error,
+                         "JSON without a weight_map (%.*s%s), such as a model's config.json: it "
+                         "holds no weights; open the file of the weights, or their folder",
+                         QUOTED_BYTES, text, more);
+    return ml_refuse(error,
+                     "%s (%.*s%s), not a checkpoint: either it is the wrong file, or " DOWNLOAD,
+                     is_json ? "JSON without a weight_map" : "text", QUOTED_BYTES, text, more);
 }
 
 /* A member is a header of 512 bytes, with its name at 0 and its size in octal at 124, and then its
@@ -165,7 +186,7 @@ maploc_status ml_refuse_file(const ml_source *source, maploc_error *error) {
             return ml_refuse(error, "%s", signatures[i].verdict);
     if (is_onnx(bytes))
         return ml_refuse(error, FOREIGN("an ONNX model", "load it with ONNX Runtime" ORIGINAL));
-    if (is_text(&start)) return refuse_text(&start, error);
+    if (is_text(&start)) return refuse_text(&start, source->size, error);
     if (is_zlib(bytes))
         return ml_refuse(error,
                          FOREIGN("a zlib stream, as joblib.dump writes",

@@ -170,9 +170,10 @@ size_t ml_zip_find(const ml_zip *zip, const char *name) {
 /* ---- Entries ---- */
 
 static maploc_status fail_entry(const ml_zip_entry *entry, const char *why, maploc_error *error) {
-    return ml_fail(error, MAPLOC_ERROR_CORRUPT,
-                   "the zip entry \"%.300s\" %s; download or copy the file again", entry->name,
-                   why);
+    ml_error_set(error, MAPLOC_ERROR_CORRUPT,
+                 "the zip entry \"%.300s\" %s; download or copy the file again", entry->name, why);
+    if (entry->header <= INT64_MAX) error->position = (int64_t)entry->header;
+    return MAPLOC_ERROR_CORRUPT;
 }
 
 static maploc_status check_method(const ml_zip_entry *entry, maploc_error *error) {

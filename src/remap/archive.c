@@ -60,6 +60,16 @@ static maploc_status warn_of_stranger(const archive *in, const char *name, maplo
                          name);
 }
 
+static maploc_status find_record(archive *in, item *it, maploc_error *error) {
+    maploc_status status = ml_zip_record(in->zip, it->entry, &it->record, error);
+    const char *tensor = status == MAPLOC_ERROR_CORRUPT && error->position >= 0
+                             ? ml_tensor_name_at(in->job->index->catalog, it->record.source,
+                                                 (uint64_t)error->position)
+                             : NULL;
+    if (tensor) ml_error_prepend(error, "tensor \"%.300s\": ", tensor);
+    return status;
+}
+
 static maploc_status list_items(archive *in, maploc_error *error) {
     size_t first_weight = SIZE_MAX;
     uint64_t stored = 0;
@@ -72,7 +82,7 @@ static maploc_status list_items(archive *in, maploc_error *error) {
             continue;
         }
         if (ml_starts_with(it.name, "data/")) it.rank = first_weight = ml_min(first_weight, entry);
-        ML_TRY(ml_zip_record(in->zip, entry, &it.record, error));
+        ML_TRY(find_record(in, &it, error));
         if (!ML_PUSH(&in->items, it)) return ml_fail_memory(error);
         stored = ml_add_saturating(stored, it.record.stored_size);
         in->job->total += stays_deflated(in, &it) ? it.record.stored_size : it.record.size;

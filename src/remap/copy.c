@@ -16,17 +16,6 @@ maploc_status ml_job_advance(ml_remap_job *job, uint64_t nbytes, maploc_error *e
     return ml_fail(error, status, "the progress callback stopped the remap; nothing was changed");
 }
 
-static maploc_status fail_crc(const ml_catalog *catalog, const ml_record *record, uint32_t found,
-                              const char *name, maploc_error *error) {
-    for (size_t i = 0; i < catalog->entries.count; i++) {
-        const maploc_tensor *tensor = &catalog->entries.items[i].tensor;
-        const ml_record *holder = &catalog->storages.items[tensor->storage].record;
-        if (holder->source == record->source && holder->offset == record->offset)
-            return ml_record_fail_crc(record, found, "tensor", tensor->name, error);
-    }
-    return ml_record_fail_crc(record, found, "record", name, error);
-}
-
 static bool is_verified(const ml_remap_job *job, const ml_record *record) {
     return record->crc != 0 && job->options->verify != MAPLOC_VERIFY_OFF;
 }
@@ -45,7 +34,9 @@ static maploc_status stream(ml_remap_job *job, const ml_record *record, const ch
         ML_TRY(ml_job_advance(job, nbytes, error));
     }
     if (!verified || crc == record->crc) return MAPLOC_OK;
-    return fail_crc(job->index->catalog, record, crc, name, error);
+    const char *tensor = ml_tensor_name_at(job->index->catalog, record->source, record->offset);
+    return ml_record_fail_crc(record, crc, tensor ? "tensor" : "record", tensor ? tensor : name,
+                              error);
 }
 
 maploc_status ml_copy_contents(ml_remap_job *job, const ml_record *record, const char *name,
@@ -65,10 +56,7 @@ maploc_status ml_load_contents(ml_remap_job *job, const ml_record *record, const
                                char **data, maploc_error *error) {
     *data = NULL;
     ML_TRY(ml_limit_check(&job->limits, ML_LIMIT_PICKLE_BYTES, record->size, error));
-    *data = malloc(record->size + 1);
-    if (!*data) return ml_fail_memory(error);
-    (*data)[record->size] = '\0';
-    ML_TRY(ml_record_read(&job->reader, record, *data, record->size, 0, error));
+    ML_TRY(ml_record_load(record, data, error));
     uint32_t crc = is_verified(job, record) ? ml_crc32(0, *data, record->size) : record->crc;
     return crc == record->crc ? MAPLOC_OK : ml_record_fail_crc(record, crc, "record", name, error);
 }
