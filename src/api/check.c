@@ -54,6 +54,7 @@ maploc_report *maploc_check(const maploc_index *index, maploc_map map, maploc_de
     maploc_report *report = NULL;
     setting ours;
     maploc_status status = begin(index, &report, error);
+    if (status == MAPLOC_OK) status = ml_index_check_loadable(index, error);
     if (status == MAPLOC_OK) status = ml_device_normalize(&input, error);
     if (status == MAPLOC_OK) status = read_setting(options, &ours, error);
     if (status == MAPLOC_OK)

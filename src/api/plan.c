@@ -11,6 +11,7 @@ static maploc_status make(maploc_plan *plan, const maploc_index *index, maploc_m
                           const maploc_options *options, maploc_error *error) {
     maploc_machine machine;
     ml_facts facts;
+    ML_TRY(ml_index_check_loadable(index, error));
     ML_TRY(ml_options_read(options, &plan->options, error));
     ML_TRY(ml_facts_from_options(&plan->options, &machine, &facts, error));
     ML_TRY(ml_plan_make(index->catalog, map, &plan->options, &facts, &plan->plan, error));

@@ -48,6 +48,11 @@ maploc_status ml_index_confirm(const maploc_index *index, maploc_status status,
     return status;
 }
 
+maploc_status ml_index_check_loadable(const maploc_index *index, maploc_error *error) {
+    if (!index->unloadable) return MAPLOC_OK;
+    return ml_fail(error, MAPLOC_ERROR_NOT_CHECKPOINT, "%s", index->unloadable);
+}
+
 void ml_index_release(maploc_index *index) {
     if (!index || !ml_release(&index->shared)) return;
     for (size_t i = 0; i < index->sources.count; i++) ml_source_close(index->sources.items[i]);

@@ -15,6 +15,7 @@ struct maploc_index {
     ML_VECTOR(ml_source *) sources; /* the first is the file that was opened */
     const ml_format *format;
     ml_extent legacy_pickle; /* in a legacy file: the one pickle that holds the saved object */
+    const char *unloadable;  /* why its values can be read but it cannot be loaded; else NULL */
 };
 
 /* Reads the checkpoint in a source, which it takes, on failure too. `path` is as in ml_input, and
@@ -27,6 +28,9 @@ maploc_status ml_index_open(ml_source *source, const char *path, const maploc_op
  * explains a wrong checksum better, and spoils bytes that have none. */
 maploc_status ml_index_confirm(const maploc_index *index, maploc_status status,
                                maploc_error *error);
+
+/* Refuses an index that is `unloadable`. */
+maploc_status ml_index_check_loadable(const maploc_index *index, maploc_error *error);
 
 /* Drops a reference. NULL is allowed. */
 void ml_index_release(maploc_index *index);

@@ -11,6 +11,7 @@
 #include "format/readers.h"
 #include "format/rebuild/rules.h"
 #include "format/rebuild/storage_id.h"
+#include "format/wrapper.h"
 
 enum {
     LEGACY_VERSION = 1001
@@ -37,9 +38,8 @@ static void legacy_free(legacy *in) {
 }
 
 static bool is_magic(const ml_node *node) {
-    const char *magic = node->kind == ML_NODE_BIG_BINARY
-                            ? "\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
-                            : "119547037146038801333356";
+    const char *magic =
+        node->kind == ML_NODE_BIG_BINARY ? ML_LEGACY_MAGIC : "119547037146038801333356";
     return (node->kind == ML_NODE_BIG_BINARY || node->kind == ML_NODE_BIG_DIGITS) &&
            node->length == strlen(magic) && memcmp(node->text, magic, node->length) == 0;
 }
@@ -178,9 +178,7 @@ static maploc_status read_plain(ml_rebuild *rebuild, ml_node *root, ml_contents 
     size_t storages_before = rebuild->reading->catalog->storages.count;
     ML_TRY(ml_rebuild_run(rebuild, root, &contents->root));
     if (rebuild->reading->catalog->storages.count > storages_before) return MAPLOC_OK;
-    return ml_fail(rebuild->error, MAPLOC_ERROR_NOT_CHECKPOINT,
-                   "this is a plain Python pickle with no PyTorch tensor in it; load it in Python, "
-                   "make tensors of any NumPy arrays, and write them with torch.save");
+    return ml_judge_tensorless(rebuild->reading, contents, rebuild->error);
 }
 
 /* joblib puts the bytes of each array between the opcodes. */

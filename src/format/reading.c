@@ -152,6 +152,7 @@ maploc_status ml_reading_finish(ml_reading *reading, const ml_contents *contents
     ml_catalog *catalog = reading->catalog;
     reading->index->format = contents->format;
     reading->index->legacy_pickle = contents->legacy_pickle;
+    reading->index->unloadable = contents->unloadable;
     catalog->root = contents->root;
     catalog->metadata = contents->metadata;
     if (reading->damage.code != MAPLOC_OK) return refuse_damage(reading, contents->root, error);

@@ -29,6 +29,7 @@ typedef struct ml_contents {
     maploc_value *root;
     maploc_value *metadata;  /* may stay NULL */
     ml_extent legacy_pickle; /* as in the index */
+    const char *unloadable;  /* as in the index */
 } ml_contents;
 
 /* A tensor as its file describes it. Nothing in it has been checked. */

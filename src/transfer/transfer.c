@@ -160,7 +160,8 @@ static void run_workers(fill *f) {
 static maploc_status run_schedule(fill *f, maploc_error *error) {
     ML_TRY(ml_wait_for_callers_stream(f->work, f->options, error));
     if (f->schedule.nbytes > 0) report(f, 0);
-    if (f->schedule.nbytes > 0 && !f->failed) {
+    /* Jobs without bytes still confirm the records that are mapped. */
+    if (f->schedule.jobs.count > 0 && !f->failed) {
         ml_workspace_use use;
         f->workspace = ml_workspace_use_begin(&use, f->options, f->schedule.last_gpu != ML_NO_GPU);
         run_workers(f);

@@ -129,6 +129,23 @@ static void plain_pickles_need_whole_storages(void **state) {
     }
 }
 
+static void only_a_servers_json_is_called_a_failed_download(void **state) {
+    static const struct {
+        const char *text;
+        bool from_server;
+    } cases[] = {{"{\"architectures\": [\"BertModel\"], \"kind\": \"error\"}", false},
+                 {"[\n  {\"idx\": 0, \"path\": \"\"}]", false},
+                 {"{\"error\": \"Repository not found\"}", true},
+                 {"{\"Message\" : \"Forbidden\"}", true}};
+    for (size_t i = 0; i < ML_COUNT_OF(cases); i++) {
+        bytes file = {0};
+        bytes_repeat(&file, cases[i].text, 1);
+        maploc_error error = refusal_of(file, NULL);
+        assert_error(error, MAPLOC_ERROR_NOT_CHECKPOINT, "JSON");
+        assert_int_equal(strstr(error.message, "download") != NULL, cases[i].from_server);
+    }
+}
+
 typedef struct watched {
     int descriptor;
     uint64_t nbytes_read;
@@ -218,6 +235,7 @@ int main(void) {
         cmocka_unit_test(the_pickle_is_verified_unless_that_is_off),
         cmocka_unit_test(legacy_files_are_checked),
         cmocka_unit_test(plain_pickles_need_whole_storages),
+        cmocka_unit_test(only_a_servers_json_is_called_a_failed_download),
         cmocka_unit_test(opening_reads_no_weights),
         cmocka_unit_test(each_read_may_fail),
         cmocka_unit_test(bad_arguments_are_refused),

@@ -65,13 +65,13 @@ static void what_pytorch_wrote_is_predicted(void **state) {
     const char *const paths[] = {FIXTURES "/made/training.pt", FIXTURES "/made/scripted.pt"};
     for (size_t i = 0; i < ML_COUNT_OF(paths); i++) {
         bytes file = fixture(paths[i]);
-        *header_of(file, "/data/0") = 'Q';
+        *header_of(file, "/data/1") = 'Q';
         maploc_error error;
         maploc_index *index = maploc_open_memory(file.data, file.size, NULL, &error);
         assert_made(index, error);
         assert_null(load(index, NULL, &error));
         assert_error(error, MAPLOC_ERROR_CORRUPT, "damaged header",
-                     maploc_index_tensor_at(index, 0)->name);
+                     maploc_index_tensor_at(index, 1)->name);
         maploc_index_close(index);
         free(file.data);
     }
