@@ -7,21 +7,21 @@
 #include <stdio.h>
 #include <string.h>
 
-struct ml_arena_block {
-    struct ml_arena_block *previous;
+struct ml_arena_segment {
+    struct ml_arena_segment *previous;
     size_t nbytes;
     uint64_t data[];
 };
 
-static unsigned char *add_block(ml_arena *arena, uint64_t nbytes) {
-    uint64_t total = ml_add_saturating(nbytes, sizeof(struct ml_arena_block));
-    struct ml_arena_block *block = ml_zeroed_allocate(total);
-    if (!block) return NULL;
-    block->nbytes = total;
-    block->previous = arena->blocks;
-    arena->blocks = block;
+static unsigned char *add_segment(ml_arena *arena, uint64_t nbytes) {
+    uint64_t total = ml_add_saturating(nbytes, sizeof(struct ml_arena_segment));
+    struct ml_arena_segment *segment = ml_zeroed_allocate(total);
+    if (!segment) return NULL;
+    segment->nbytes = total;
+    segment->previous = arena->segments;
+    arena->segments = segment;
     arena->nbytes += total;
-    return (unsigned char *)block->data;
+    return (unsigned char *)segment->data;
 }
 
 void *ml_arena_array(ml_arena *arena, size_t count, size_t item_size) {
@@ -29,14 +29,14 @@ void *ml_arena_array(ml_arena *arena, size_t count, size_t item_size) {
     if (!ml_multiply(count, item_size, &exact)) return NULL;
     uint64_t nbytes = ml_round_up(ml_max(exact, 1), 8);
     if (nbytes > arena->left) {
-        uint64_t block_bytes = arena->nbytes < ML_MIB
-                                   ? ml_max(arena->nbytes, 4 * ML_KIB)
-                                   : ML_HUGE_PAGE_BYTES - sizeof(struct ml_arena_block);
-        if (ML_ADDRESS_SANITIZER || nbytes > block_bytes / 4) return add_block(arena, exact);
-        unsigned char *block = add_block(arena, block_bytes);
-        if (!block) return NULL;
-        arena->next = block;
-        arena->left = block_bytes;
+        uint64_t segment_bytes = arena->nbytes < ML_MIB
+                                     ? ml_max(arena->nbytes, 4 * ML_KIB)
+                                     : ML_HUGE_PAGE_BYTES - sizeof(struct ml_arena_segment);
+        if (ML_ADDRESS_SANITIZER || nbytes > segment_bytes / 4) return add_segment(arena, exact);
+        unsigned char *segment = add_segment(arena, segment_bytes);
+        if (!segment) return NULL;
+        arena->next = segment;
+        arena->left = segment_bytes;
     }
     void *memory = arena->next;
     arena->next += nbytes;
@@ -75,11 +75,11 @@ void ml_arena_attach(ml_arena *arena, ml_attachment *attachment, void (*release)
 }
 
 void ml_arena_clear(ml_arena *arena) {
-    if (!arena->next || arena->blocks->previous || arena->attachments) {
+    if (!arena->next || arena->segments->previous || arena->attachments) {
         ml_arena_free(arena);
         return;
     }
-    unsigned char *first = (unsigned char *)arena->blocks->data;
+    unsigned char *first = (unsigned char *)arena->segments->data;
     size_t used = (size_t)(arena->next - first);
     memset(first, 0, used);
     arena->next = first;
@@ -88,9 +88,10 @@ void ml_arena_clear(ml_arena *arena) {
 
 void ml_arena_free(ml_arena *arena) {
     for (ml_attachment *one = arena->attachments; one; one = one->previous) one->release(one);
-    for (struct ml_arena_block *block = arena->blocks, *previous; block; block = previous) {
-        previous = block->previous;
-        ml_zeroed_free(block, block->nbytes);
+    for (struct ml_arena_segment *segment = arena->segments, *previous; segment;
+         segment = previous) {
+        previous = segment->previous;
+        ml_zeroed_free(segment, segment->nbytes);
     }
     *arena = (ml_arena){0};
 }

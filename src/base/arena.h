@@ -11,7 +11,7 @@ typedef struct ml_attachment {
 } ml_attachment;
 
 typedef struct ml_arena {
-    struct ml_arena_block *blocks;
+    struct ml_arena_segment *segments;
     ml_attachment *attachments;
     unsigned char *next;
     size_t left;

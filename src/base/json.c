@@ -98,6 +98,7 @@ static maploc_status read_key(parser *in, ml_json *member) {
     bool is_new;
     if (!note_key(in, member, &is_new)) return ml_fail_memory(error);
     if (is_new) return skip(in, ':') ? MAPLOC_OK : unexpected(in, "':'");
+    in->cursor.input->fault = ML_JSON_DUPLICATE;
     ml_error_set(error, MAPLOC_ERROR_CORRUPT, "duplicate name '%.200s'", key.text);
     error->position = (int64_t)in->cursor.at;
     return MAPLOC_ERROR_CORRUPT;
@@ -156,16 +157,13 @@ static maploc_status step(parser *in) {
 static maploc_status parse(parser *in) {
     ml_json_input *input = in->cursor.input;
     input->depth = input->values = 0;
-    input->truncated = false;
+    input->fault = ML_JSON_MALFORMED;
     if (in->take && ml_json_peek(&in->cursor) != '{') return unexpected(in, "an object");
     ML_TRY(begin_value(in, false));
     while (in->open.count > 0) ML_TRY(step(in));
     assert(in->values.count == 1);
     ml_json_peek(&in->cursor);
-    if (in->cursor.at == input->length) return MAPLOC_OK;
-    maploc_status status = unexpected(in, "its end");
-    input->truncated = false;
-    return status;
+    return in->cursor.at == input->length ? MAPLOC_OK : unexpected(in, "its end");
 }
 
 static void end_parser(parser *in) {

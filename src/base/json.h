@@ -46,6 +46,13 @@ typedef struct ml_json {
     };
 } ml_json;
 
+/* Each has another way out. */
+typedef enum ml_json_fault {
+    ML_JSON_MALFORMED,
+    ML_JSON_TRUNCATED,
+    ML_JSON_DUPLICATE
+} ml_json_fault;
+
 typedef struct ml_json_input {
     const char *text; /* needs no NUL after it */
     size_t length;
@@ -55,7 +62,7 @@ typedef struct ml_json_input {
 
     /* Set by the parser. */
     uint64_t depth, values; /* the most that it met */
-    bool truncated;         /* the fault is that the text ends */
+    ml_json_fault fault;    /* with MAPLOC_ERROR_CORRUPT */
 } ml_json_input;
 
 /* Malformed text is MAPLOC_ERROR_CORRUPT, and too much of it MAPLOC_ERROR_LIMIT. The message then

@@ -34,21 +34,26 @@ static maploc_status fail_at(const ml_json_cursor *in, size_t position, const ch
 }
 
 static maploc_status fail_in_string(const ml_json_cursor *in, size_t position, const char *fault) {
-    in->input->truncated = position >= in->input->length;
-    return fail_at(in, ml_min(position, in->input->length),
-                   in->input->truncated ? "the end of file lies within a string" : fault);
+    if (position < in->input->length) return fail_at(in, position, fault);
+    in->input->fault = ML_JSON_TRUNCATED;
+    return fail_at(in, in->input->length, "the end of file lies within a string");
+}
+
+/* `at` is the first byte that does not fit. */
+static maploc_status fail_escape(const ml_json_cursor *in, size_t at) {
+    size_t left = in->input->length - at;
+    bool is_character = left > 0 && ml_utf8_length(in->input->text + at, left) > 0;
+    return fail_in_string(in, at + is_character,
+                          "a malformed escape (a backslash itself is written \\\\)");
 }
 
 /* Moves `*at` from a backslash to the byte after its escape. */
 static maploc_status pass_escape(const ml_json_cursor *in, size_t *at) {
-    static const char fault[] = "a malformed escape (a backslash itself is written \\\\)";
-    char letter = byte_at(in, *at + 1);
-    *at += 2;
-    if (letter != 'u')
-        return letter && strchr(escape_letters, letter) ? MAPLOC_OK
-                                                        : fail_in_string(in, *at, fault);
-    for (int i = 0; i < 4; i++)
-        if (ml_hex_digit(byte_at(in, (*at)++)) > 15) return fail_in_string(in, *at, fault);
+    char letter = byte_at(in, ++*at);
+    if (letter != 'u' && !(letter && strchr(escape_letters, letter))) return fail_escape(in, *at);
+    for (int i = 0; letter == 'u' && i < 4; i++)
+        if (ml_hex_digit(byte_at(in, ++*at)) > 15) return fail_escape(in, *at);
+    ++*at;
     return MAPLOC_OK;
 }
 
@@ -166,6 +171,17 @@ static token measure(const ml_json_cursor *in) {
     return (token){in->at + ml_utf8_length(in->input->text + in->at, left), OTHER};
 }
 
+/* For what people type by habit. */
+static const char *hint(const ml_json_cursor *in) {
+    char first = byte_at(in, in->at);
+    size_t before = in->at;
+    while (before > 0 && strchr(" \t\r\n", byte_at(in, before - 1))) before--;
+    if ((first == '}' || first == ']') && before > 0 && byte_at(in, before - 1) == ',')
+        return " (no comma may follow the last item)";
+    if (first == '/' || first == '#') return " (JSON has no comments)";
+    return first == '\'' ? " (strings take double quotes)" : "";
+}
+
 maploc_status ml_json_unexpected(ml_json_cursor *in, const char *wanted) {
     char first = byte_at(in, in->at);
     size_t end = measure(in).end;
@@ -174,13 +190,13 @@ maploc_status ml_json_unexpected(ml_json_cursor *in, const char *wanted) {
     fail_at(in, end, wanted);
     ml_error_append(in->error, " is expected, not ");
     if (in->at == in->input->length) {
-        in->input->truncated = true;
+        in->input->fault = ML_JSON_TRUNCATED;
         ml_error_append(in->error, "the end of file");
     } else if (first == '\0' || end == in->at) {
         ml_error_append(in->error, "the byte 0x%02x", (unsigned char)first);
     } else {
-        ml_error_append(in->error, "'%.*s'", (int)ml_min(end - in->at, 40),
-                        in->input->text + in->at);
+        ml_error_append(in->error, "'%.*s'%s", (int)ml_min(end - in->at, 40),
+                        in->input->text + in->at, hint(in));
     }
     return MAPLOC_ERROR_CORRUPT;
 }

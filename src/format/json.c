@@ -29,6 +29,10 @@ static maploc_status spend(ml_limits *limits, const ml_json_input *input, maploc
 maploc_status ml_json_read_text(ml_reading *reading, const char *text, size_t length,
                                 const char *what, ml_arena *arena, const ml_json **json,
                                 maploc_error *error) {
+    static const char *const ways_out[] = {
+        [ML_JSON_MALFORMED] = "mend it in an editor, or download or save it again",
+        [ML_JSON_TRUNCATED] = "download or save it again",
+        [ML_JSON_DUPLICATE] = "remove one of the two in an editor"};
     size_t mark = ml_json_mark_length(text, length);
     ml_json_input input = input_within(&reading->limits, text + mark, length - mark);
     maploc_status status = ml_json_parse(&input, arena, json, error);
@@ -36,8 +40,9 @@ maploc_status ml_json_read_text(ml_reading *reading, const char *text, size_t le
     if (status != MAPLOC_ERROR_CORRUPT) return status;
     ml_json_place place = ml_json_place_of(input.text, (size_t)error->position);
     ml_error_prepend(error, "%s is %s at line %zu, column %zu: ", what,
-                     input.truncated ? "truncated" : "damaged", place.line, place.column);
-    ml_error_append(error, "; %sdownload or save it again", input.truncated ? "" : "mend it, or ");
+                     input.fault == ML_JSON_TRUNCATED ? "truncated" : "damaged", place.line,
+                     place.column);
+    ml_error_append(error, "; %s", ways_out[input.fault]);
     error->position += (int64_t)mark;
     return status;
 }
@@ -84,7 +89,10 @@ static maploc_status take_members(ml_reading *reading, const char *text, ml_exte
     if (status != MAPLOC_ERROR_CORRUPT) return status;
     error->position += (int64_t)where.offset;
     ml_error_prepend(error, "%s is damaged at byte %" PRId64 ": ", what, error->position);
-    ml_error_append(error, "; download or save the file again");
+    ml_error_append(error, "; %s",
+                    input.fault == ML_JSON_DUPLICATE
+                        ? "have the program that wrote the file use each name once"
+                        : "download or save the file again");
     return status;
 }
 

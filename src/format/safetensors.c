@@ -131,13 +131,26 @@ static maploc_status read_tensor(reader *in, const ml_json *entry, maploc_value 
     in->needed = ml_max(in->needed, in->data_offset + (uint64_t)end);
     in->covered = ml_add_saturating(in->covered, nbytes);
 
-    ml_storage storage = {
-        .record = {in->source, in->data_offset + (uint64_t)begin, nbytes, nbytes, 0, false},
-        .saved = "cpu",
-        .dtype = tensor.dtype,
-        .swapped = ML_HOST_IS_BIG_ENDIAN};
+    ml_storage storage = {.record = {.source = in->source,
+                                     .offset = in->data_offset + (uint64_t)begin,
+                                     .size = nbytes,
+                                     .stored_size = nbytes},
+                          .saved = "cpu",
+                          .dtype = tensor.dtype,
+                          .swapped = ML_HOST_IS_BIG_ENDIAN};
     ML_TRY(ml_reading_add_storage(in->reading, &storage, &tensor.storage, error));
     return ml_reading_add_tensor(in->reading, &tensor, value, error);
+}
+
+static maploc_status fail_trailing(const reader *in, maploc_error *error) {
+    ml_error_set(error, MAPLOC_ERROR_CORRUPT,
+                 "this safetensors file goes on for %s after its last tensor; if a tool added "
+                 "that, such as a signature, cut it off with `head -c %" PRIu64
+                 " FILE > NEW`, but first compare the file's checksum with its publisher's: a "
+                 "download that was resumed wrongly looks the same",
+                 ml_size_name(in->source->size - in->needed).text, in->needed);
+    error->position = (int64_t)in->needed;
+    return MAPLOC_ERROR_CORRUPT;
 }
 
 /* Without a checksum, spare bytes are the only sign of a download that was resumed wrongly.
@@ -146,6 +159,7 @@ static maploc_status check_coverage(const reader *in, maploc_error *error) {
     if (in->needed > in->source->size) return fail_truncated(in->source, "it", in->needed, error);
     uint64_t data_bytes = in->source->size - in->data_offset;
     if (in->covered >= data_bytes) return MAPLOC_OK;
+    if (in->covered >= in->needed - in->data_offset) return fail_trailing(in, error);
     return ml_fail(error, MAPLOC_ERROR_CORRUPT,
                    "%s of this safetensors file belong to no tensor, so it is damaged; "
                    "download or save it again",
@@ -187,8 +201,11 @@ maploc_status ml_read_safetensors(ml_reading *reading, const ml_source *source,
     if (data_offset > source->size)
         return fail_truncated(source, "its header alone", data_offset, error);
 
-    reader in = {
-        .reading = reading, .source = source, .data_offset = data_offset, .contents = contents};
+    reader in = {.reading = reading,
+                 .source = source,
+                 .data_offset = data_offset,
+                 .needed = data_offset,
+                 .contents = contents};
     maploc_status status = read_header(&in, where, error);
     free(in.shape.items);
     free(in.tensors.items);

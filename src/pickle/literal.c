@@ -127,13 +127,11 @@ bool ml_literal_scalar(const ml_opcode *opcode, ml_node *node) {
     }
 }
 
-static ml_node *new_scalar(ml_graph *graph, const ml_node *scalar) {
-    switch (scalar->kind) {
-    case ML_NODE_INT: return new_int(graph, scalar->integer);
-    case ML_NODE_BOOL: return new_bool(graph, scalar->integer);
-    case ML_NODE_NONE: return shared(graph, &graph->constants[0], ML_NODE_NONE, 0);
-    default: return new_number(graph, ML_NODE_FLOAT, scalar->integer);
-    }
+static ml_node *new_long(ml_graph *graph, const ml_opcode *opcode, bool lasting) {
+    int64_t integer;
+    if (int_from_binary(opcode, &integer)) return new_int(graph, integer);
+    return ml_literal_text(graph, ML_NODE_BIG_BINARY, opcode->data, significant_length(opcode),
+                           lasting);
 }
 
 maploc_status ml_literal_index(const ml_opcode *opcode, int64_t *index, maploc_error *error) {
@@ -238,17 +236,16 @@ static maploc_status string_from_line(ml_graph *graph, const ml_opcode *opcode, 
 
 maploc_status ml_literal(ml_graph *graph, const ml_opcode *opcode, bool lasting, ml_node **node,
                          maploc_error *error) {
-    ml_node scalar;
-    if (ml_literal_scalar(opcode, &scalar)) {
-        *node = new_scalar(graph, &scalar);
-        return *node ? MAPLOC_OK : ml_fail_memory(error);
-    }
     switch (opcode->code) {
+    case ML_OP_NONE: *node = shared(graph, &graph->constants[0], ML_NODE_NONE, 0); break;
+    case ML_OP_NEWTRUE:
+    case ML_OP_NEWFALSE: *node = new_bool(graph, opcode->code == ML_OP_NEWTRUE); break;
+    case ML_OP_BININT:
+    case ML_OP_BININT1:
+    case ML_OP_BININT2: *node = new_int(graph, opcode->number); break;
+    case ML_OP_BINFLOAT: *node = new_number(graph, ML_NODE_FLOAT, opcode->number); break;
     case ML_OP_LONG1:
-    case ML_OP_LONG4:
-        *node = ml_literal_text(graph, ML_NODE_BIG_BINARY, opcode->data, significant_length(opcode),
-                                lasting);
-        break;
+    case ML_OP_LONG4: *node = new_long(graph, opcode, lasting); break;
     case ML_OP_INT:
     case ML_OP_LONG: ML_TRY(int_from_line(graph, opcode, node, error)); break;
     case ML_OP_FLOAT: ML_TRY(float_from_line(graph, opcode, node, error)); break;

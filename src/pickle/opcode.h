@@ -89,13 +89,13 @@ typedef struct ml_pickle_input {
 
     const unsigned char *window; /* holds the bytes from `window_start` to `window_end` */
     uint64_t window_start, window_end;
-    ml_pickle_read_fn read; /* NULL for a block */
+    ml_pickle_read_fn read; /* NULL for memory */
     const void *user;
     unsigned char *buffer;
     size_t capacity;
 } ml_pickle_input;
 
-/* Borrows a block. Positions count from its start. It needs no ml_pickle_input_free. */
+/* Borrows the caller's memory. Positions count from its start. It needs no ml_pickle_input_free. */
 ml_pickle_input ml_pickle_block(const void *data, size_t nbytes);
 
 /* Reads ahead a little at a time, and passes over the payload of each bytes object. */

@@ -49,7 +49,7 @@ struct ml_node {
         double real;
         ml_node *id;
         struct {
-            const char *text; /* not ended by NUL; may point into the input's block */
+            const char *text; /* not ended by NUL; may point into the input's memory */
             size_t length;
             uint64_t position; /* of the first byte of a bytes object */
         };

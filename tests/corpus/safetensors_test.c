@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char bytes[] = "\1\2\3\4\5\6\7\10";
 
@@ -81,6 +82,32 @@ static void faults_in_the_header_are_named(void **state) {
     }
 }
 
+/* The safetensors package takes these too. */
+static void the_header_may_start_with_any_white_space(void **state) {
+    static const int lengths[] = {1, 499};
+    for (size_t i = 0; i < sizeof lengths / sizeof *lengths; i++) {
+        char header[1024];
+        snprintf(header, sizeof header, " \r\n\t%*s{" BYTES("a", 0, 4) "}", lengths[i], "");
+        put_safetensors("x", header, bytes, 4);
+        maploc_close(must_load("x"));
+    }
+}
+
+static void cutting_off_trailing_bytes_as_told_mends_the_file(void **state) {
+    maploc_error error;
+    char advice[32];
+    put_safetensors("x", "{" BYTES("a", 0, 4) "}", bytes, 8);
+    assert_null(maploc_open("x", NULL, &error));
+    snprintf(advice, sizeof advice, "head -c %d ", (int)error.position);
+    assert_error(error, MAPLOC_ERROR_CORRUPT, "4 bytes after its last tensor", advice);
+    assert_null(strstr(error.message, "again"));
+    assert_int_equal(truncate("x", error.position), 0);
+    maploc_close(must_load("x"));
+
+    put_safetensors("x", "{" BYTES("a", 4, 8) "}", bytes, 8); /* no cut closes a gap */
+    assert_refused("x", MAPLOC_ERROR_CORRUPT, "belong to no tensor");
+}
+
 static void limits_apply_to_the_header(void **state) {
     put_safetensors("x",
                     "{'__metadata__':{'a':[[[[0]]]]},'w':{'dtype':'U8','shape':[2,2,2],"
@@ -127,6 +154,8 @@ int main(void) {
         scratch_test(tensors_may_lie_in_any_order_and_unaligned),
         scratch_test(metadata_is_a_value),
         scratch_test(faults_in_the_header_are_named),
+        scratch_test(the_header_may_start_with_any_white_space),
+        scratch_test(cutting_off_trailing_bytes_as_told_mends_the_file),
         scratch_test(limits_apply_to_the_header),
         scratch_test(fifty_thousand_tensors_are_within_the_limits),
     };

@@ -115,7 +115,7 @@ maploc_status ml_payload_of(ml_rebuild *rebuild, const ml_node *node, ml_payload
 maploc_status ml_payload_copy(ml_rebuild *rebuild, const ml_payload *payload, ml_arena *arena,
                               unsigned char **bytes);
 
-/* Where it lies in the file, or else a decoded block that the index keeps. */
+/* Where it lies in the file, or else decoded memory that the index keeps. */
 maploc_status ml_payload_record(ml_rebuild *rebuild, const ml_payload *payload, ml_record *record);
 maploc_status ml_payload_value(ml_rebuild *rebuild, const ml_node *node, maploc_value **value);
 

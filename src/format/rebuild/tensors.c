@@ -172,12 +172,12 @@ static maploc_status storage_from_list(ml_rebuild *rebuild, const ml_node *list,
     size_t size = maploc_dtype_size(storage.dtype), count = ml_item_count(list);
     ml_items rest = {.nodes = list->items, .count = list->count};
     ML_TRY(ml_rebuild_spend(rebuild, ML_LIMIT_VALUES, count));
-    unsigned char *block = malloc(count * size + 1);
-    if (!block) return ml_fail_memory(rebuild->error);
-    ML_TRY(ml_reading_add_block(rebuild->reading, block, count * size, &storage.record,
+    unsigned char *memory = malloc(count * size + 1);
+    if (!memory) return ml_fail_memory(rebuild->error);
+    ML_TRY(ml_reading_add_block(rebuild->reading, memory, count * size, &storage.record,
                                 rebuild->error));
     for (size_t i = 0; i < count; i++)
-        if (!write_number(ml_items_next(&rest), storage.dtype, block + i * size))
+        if (!write_number(ml_items_next(&rest), storage.dtype, memory + i * size))
             return ml_fail(rebuild->error, MAPLOC_ERROR_UNSUPPORTED,
                            "a list of numbers cannot be read as %s; load the file in PyTorch and "
                            "write it with torch.save",

@@ -57,11 +57,11 @@ static uint32_t divide(uint32_t *limbs, size_t count, uint32_t divisor) {
 maploc_status ml_rebuild_big_int(ml_rebuild *rebuild, const ml_node *node, maploc_value **value) {
     if (node->kind == ML_NODE_BIG_DIGITS)
         return ml_rebuild_text(rebuild, MAPLOC_VALUE_BIG_INT, node->text, node->length, value);
-    size_t count = node->length / 4 + 1, room = 10 * count + 10;
+    size_t count = node->length / 4 + 1, capacity = 10 * count + 10;
     /* The time grows with the square of the length, and so does the price. */
     ML_TRY(ml_rebuild_spend(rebuild, ML_LIMIT_VALUES, count * count / 64));
     uint32_t *limbs = ML_NEW(&rebuild->graph.arena, uint32_t, count);
-    char *digits = ML_NEW(&rebuild->graph.arena, char, room);
+    char *digits = ML_NEW(&rebuild->graph.arena, char, capacity);
     if (!limbs || !digits) return ml_fail_memory(rebuild->error);
     bool negative = (unsigned char)node->text[node->length - 1] >= 0x80;
     unsigned carry = negative;
@@ -69,7 +69,7 @@ maploc_status ml_rebuild_big_int(ml_rebuild *rebuild, const ml_node *node, maplo
         carry += (unsigned char)(negative ? ~node->text[i] : node->text[i]);
         limbs[i / 4] |= (carry & 0xff) << 8 * (i % 4);
     }
-    char *first = digits + room;
+    char *first = digits + capacity;
     while (count > 0) {
         uint32_t nine = divide(limbs, count, 1000000000);
         while (count > 0 && limbs[count - 1] == 0) count--;
@@ -77,8 +77,8 @@ maploc_status ml_rebuild_big_int(ml_rebuild *rebuild, const ml_node *node, maplo
             *--first = (char)('0' + nine % 10);
     }
     if (negative) *--first = '-';
-    return ml_rebuild_text(rebuild, MAPLOC_VALUE_BIG_INT, first, (size_t)(digits + room - first),
-                           value);
+    return ml_rebuild_text(rebuild, MAPLOC_VALUE_BIG_INT, first,
+                           (size_t)(digits + capacity - first), value);
 }
 
 /* Before protocol 3, bytes are a string that is to be encoded as Latin-1. */
@@ -152,10 +152,10 @@ maploc_status ml_payload_record(ml_rebuild *rebuild, const ml_payload *payload, 
                               .stored_size = payload->size};
         return MAPLOC_OK;
     }
-    unsigned char *block = malloc(payload->size + 1);
-    if (!block) return ml_fail_memory(rebuild->error);
-    decode(payload, block);
-    return ml_reading_add_block(rebuild->reading, block, payload->size, record, rebuild->error);
+    unsigned char *memory = malloc(payload->size + 1);
+    if (!memory) return ml_fail_memory(rebuild->error);
+    decode(payload, memory);
+    return ml_reading_add_block(rebuild->reading, memory, payload->size, record, rebuild->error);
 }
 
 maploc_status ml_payload_value(ml_rebuild *rebuild, const ml_node *node, maploc_value **value) {
