@@ -97,11 +97,26 @@ static void inputs(void **state) {
     survive_all_faults(&(scenario){take_input, "linear.pt", .map = "cuda:1"});
 }
 
+static maploc_status keep(const scenario *self, uint32_t *print, maploc_error *error) {
+    maploc_checkpoint *model = load_without_faults(self);
+    fault_pause(false);
+    maploc_buffer *kept = maploc_keep_storage(model, maploc_find(model, "row"), error);
+    maploc_close(model);
+    if (kept) *print = (uint32_t)crc32_z(0, kept->data, kept->nbytes);
+    maploc_buffer_free(kept);
+    return error->code;
+}
+
+static void keeping_a_storage(void **state) {
+    survive_all_faults(&(scenario){keep, "views.pt", .map = "cpu"});
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(moves),
         cmocka_unit_test(reading_back),
         cmocka_unit_test(inputs),
+        cmocka_unit_test(keeping_a_storage),
     };
     return cmocka_run_group_tests(tests, trials_begin, trials_end);
 }

@@ -1,5 +1,5 @@
 /* From values to tensors, and from tensors to storages. The fixture's facts are in its maker. */
-#include "support/testing.h"
+#include "support/sample.h"
 
 #include <stdlib.h>
 
@@ -160,6 +160,23 @@ static void separate_storages_are_freed_separately(void **state) {
     assert_int_equal(bytes_kept_for_the_smallest(true), 64);
 }
 
+/* A GPU rounds each of these storages of 1.25 MiB up to 2 MiB. */
+static void separate_storages_keep_within_a_budget(void **state) {
+    sample file = {SAMPLE_SAFETENSORS, .count = 6, .rows = 320, .columns = 1024};
+    sample_make(&file);
+    maploc_index *index = maploc_open(file.path, NULL, &error);
+    sample_close(&file);
+    assert_made(index, error);
+    const maploc_machine machine = {sizeof machine, 1, 0, (const uint64_t[]){8 << 20}};
+    const maploc_options options = {sizeof options, .machine = &machine, .separate_storages = true};
+    maploc_plan *plan = maploc_plan_new(index, maploc_map_string("auto"), &options, &error);
+    assert_made(plan, error);
+    assert_int_equal(maploc_plan_bytes(plan, maploc_cuda(0)), 8 << 20);
+    assert_int_equal(maploc_plan_tensor_at(plan, 4)->device.type, MAPLOC_DEVICE_CPU);
+    maploc_plan_free(plan);
+    maploc_index_close(index);
+}
+
 static void wrong_arguments_are_errors(void **state) {
     maploc_checkpoint *model = load_with(NULL, maploc_map_none());
     maploc_checkpoint *other = load_with(NULL, maploc_map_none());
@@ -191,6 +208,7 @@ int main(void) {
         cmocka_unit_test(values_lead_to_tensors_where_names_are_ambiguous),
         cmocka_unit_test(values_follow_renames_and_what_is_left_out),
         cmocka_unit_test(separate_storages_are_freed_separately),
+        cmocka_unit_test(separate_storages_keep_within_a_budget),
         cmocka_unit_test(wrong_arguments_are_errors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

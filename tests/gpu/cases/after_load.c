@@ -162,6 +162,25 @@ static void a_lent_tensor_outlives_the_model(void **state) {
 #endif
 }
 
+static void separate_storages_move_and_are_kept(void **state) {
+    maploc_error error;
+    const maploc_options options = {sizeof options, .separate_storages = true};
+    maploc_checkpoint *model = load_to("state-dict-cuda.pt", 0, &options);
+    assert_ok(maploc_move(model, NULL, maploc_cuda(last_gpu()), &options, &error), error);
+    assert_as_pytorch_has_it(model, "state-dict-cuda.pt");
+    const maploc_tensor *tensor = find(model, "embed.weight");
+    void *before = read_values(tensor);
+    maploc_buffer *kept = maploc_keep_storage(model, tensor, &error);
+    assert_made(kept, error);
+    assert_int_equal(kept->nbytes, tensor->nbytes);
+    maploc_close(model);
+    void *after = read_bytes(kept->data, kept->device, kept->nbytes);
+    assert_memory_equal(before, after, kept->nbytes);
+    free(before);
+    free(after);
+    maploc_buffer_free(kept);
+}
+
 int run_after_load_cases(void) {
     const struct CMUnitTest after_load_cases[] = {
         gpu_case(a_model_moves_there_and_back),
@@ -172,6 +191,7 @@ int run_after_load_cases(void) {
         gpu_case(an_input_is_checked_by_its_pointer),
         gpu_case(an_input_is_copied_from_anywhere_to_anywhere),
         gpu_case(a_lent_tensor_outlives_the_model),
+        gpu_case(separate_storages_move_and_are_kept),
     };
     return cmocka_run_group_tests(after_load_cases, NULL, NULL);
 }
