@@ -79,9 +79,11 @@ static bool absorbs(span *first, const span *next) {
 static bool add_span(ml_usage *usage, size_t start, size_t nbytes) {
     span added = {.start = start, .end = start + nbytes, .tensors = 1};
     assert(nbytes > 0 && added.end <= usage->memory->nbytes);
-    span *last = usage->spans.count ? &usage->spans.items[usage->spans.count - 1] : NULL;
-    if (last && absorbs(last, &added)) return true;
-    usage->disordered |= last && start < last->start;
+    if (usage->spans.count > 0) {
+        span *last = &usage->spans.items[usage->spans.count - 1];
+        if (absorbs(last, &added)) return true;
+        usage->disordered |= start < last->start;
+    }
     return ML_PUSH(&usage->spans, added);
 }
 

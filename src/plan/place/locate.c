@@ -201,8 +201,9 @@ static maploc_status count_planned_bytes(ml_draft *draft, size_t first) {
         ml_budget *budget = ml_budget_of(draft, buffer->device);
         if (budget && buffer->destination == ML_TO_SLAB)
             budget->used = ml_add_saturating(
-                budget->used, ml_footprint(buffer->nbytes, ml_granularity_of(&draft->granularities,
-                                                                             budget->device)));
+                budget->used,
+                ml_footprint(buffer->nbytes, &draft->options,
+                             ml_granularity_of(&draft->granularities, budget->device)));
     }
     return MAPLOC_OK;
 }

@@ -27,7 +27,8 @@ static maploc_status weigh(ml_draft *draft, spreader *spread) {
         if (buffer->device.type == MAPLOC_DEVICE_CPU || buffer->destination != ML_TO_SLAB) continue;
         uint64_t *sum =
             ml_is_gpu(buffer->device) ? &spread->fixed[buffer->device.index] : &spread->open_bytes;
-        *sum = ml_add_saturating(*sum, ml_footprint(buffer->nbytes, &draft->granularities.gpu));
+        *sum = ml_add_saturating(
+            *sum, ml_footprint(buffer->nbytes, &draft->options, &draft->granularities.gpu));
     }
     for (size_t i = 0; i < draft->gpu_count; i++)
         if (spread->fixed[i] > 0) ML_TRY(ml_ask_free_memory(draft, &draft->gpus[i]));

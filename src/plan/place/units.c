@@ -58,7 +58,7 @@ static maploc_status charge(ml_draft *draft, maploc_device device, bool *moves, 
             continue;
         charged[buffer] = true;
         nbytes[owner] = ml_add_saturating(
-            nbytes[owner], ml_footprint(work->buffers[buffer].nbytes,
+            nbytes[owner], ml_footprint(work->buffers[buffer].nbytes, &draft->options,
                                         ml_granularity_of(&draft->granularities, costed_for)));
     }
     return MAPLOC_OK;

@@ -26,14 +26,22 @@ typedef struct packer {
     ML_VECTOR(size_t) open; /* for each device, the slab that takes its next small buffer */
 } packer;
 
-static uint64_t slab_bytes(uint64_t nbytes, const ml_granularity *granularity) {
-    bool paged = granularity->page_bytes && nbytes > granularity->small_bytes;
+static bool stands_alone(uint64_t nbytes, const maploc_options *options) {
+    return options->separate_storages || nbytes >= ALONE_FROM;
+}
+
+/* An allocator that is asked for each storage has its own way to fill its pages. */
+static uint64_t slab_bytes(uint64_t nbytes, const maploc_options *options,
+                           const ml_granularity *granularity) {
+    bool paged = granularity->page_bytes && nbytes > granularity->small_bytes &&
+                 !(options->separate_storages && options->allocate);
     return ml_round_up(nbytes, paged ? granularity->page_bytes : granularity->alignment);
 }
 
-uint64_t ml_footprint(uint64_t nbytes, const ml_granularity *granularity) {
-    return nbytes >= ALONE_FROM ? slab_bytes(nbytes, granularity)
-                                : ml_round_up(nbytes, granularity->alignment);
+uint64_t ml_footprint(uint64_t nbytes, const maploc_options *options,
+                      const ml_granularity *granularity) {
+    return stands_alone(nbytes, options) ? slab_bytes(nbytes, options, granularity)
+                                         : ml_round_up(nbytes, granularity->alignment);
 }
 
 uint64_t ml_full_slabs_below(uint64_t nbytes, const ml_granularity *granularity) {
@@ -88,7 +96,7 @@ static size_t *open_slab_of(packer *pack, maploc_device device) {
 
 static bool pack_buffer(packer *pack, ml_buffer *buffer) {
     bool in_slabs = ml_is_gpu(buffer->device) || pack->options->pinned || pack->options->allocate;
-    bool alone = in_slabs && (pack->options->separate_storages || buffer->nbytes >= ALONE_FROM);
+    bool alone = in_slabs && stands_alone(buffer->nbytes, pack->options);
     uint64_t nbytes = ml_round_up(
         buffer->nbytes, ml_granularity_of(pack->granularities, buffer->device)->alignment);
     size_t *open = alone ? NULL : open_slab_of(pack, buffer->device);
@@ -116,10 +124,8 @@ static bool pack_all(packer *pack, ml_work *work, ml_arena *arena) {
     work->slab_count = work->slabs ? pack->slabs.count : 0;
     for (size_t i = 0; i < work->slab_count; i++) {
         ml_slab slab = pack->slabs.items[i];
-        /* An allocator that is asked for each storage has its own way to fill its pages. */
-        if (!pack->options->separate_storages || !pack->options->allocate)
-            slab.nbytes =
-                slab_bytes(slab.nbytes, ml_granularity_of(pack->granularities, slab.device));
+        slab.nbytes = slab_bytes(slab.nbytes, pack->options,
+                                 ml_granularity_of(pack->granularities, slab.device));
         work->slabs[i] = slab;
     }
     return work->slabs != NULL;

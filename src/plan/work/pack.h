@@ -23,7 +23,8 @@ maploc_status ml_pack(ml_work *work, const maploc_options *options,
                       const ml_granularities *granularities, ml_arena *arena, maploc_error *error);
 
 /* What a buffer adds to the slabs of a device, but for the rounding of a slab that it shares. */
-uint64_t ml_footprint(uint64_t nbytes, const ml_granularity *granularity);
+uint64_t ml_footprint(uint64_t nbytes, const maploc_options *options,
+                      const ml_granularity *granularity);
 
 /* The largest amount below `nbytes`, which is not 0, that fills the device's slabs exactly. */
 uint64_t ml_full_slabs_below(uint64_t nbytes, const ml_granularity *granularity);
