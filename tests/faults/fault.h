@@ -38,6 +38,9 @@ typedef struct fault_outcome {
 
 fault_outcome fault_end(void);
 
+/* As overlayfs does. */
+void fault_refuse_reads_without_waiting(bool refuse);
+
 /* ---- For heap.c and system.c ---- */
 
 /* False outside a trial, and for work that is not the library's. */

@@ -129,6 +129,19 @@ WRAP(ssize_t, preadv64, (int file, const struct iovec *parts, int count, off_t o
     return allowed <= 0 ? allowed : __real_pread64(file, parts->iov_base, (size_t)allowed, offset);
 }
 
+static bool refuses_nowait;
+
+void fault_refuse_reads_without_waiting(bool refuse) {
+    refuses_nowait = refuse;
+}
+
+WRAP(ssize_t, preadv64v2,
+     (int file, const struct iovec *parts, int count, off_t offset, int flags)) {
+    if (!refuses_nowait) return __real_preadv64v2(file, parts, count, offset, flags);
+    errno = EOPNOTSUPP;
+    return -1;
+}
+
 WRAP(ssize_t, write, (int file, const void *data, size_t nbytes)) {
     ssize_t allowed = fails(FAULT_FULL_DISK, ENOSPC) ? -1 : interrupt(nbytes);
     return allowed < 0 ? allowed : __real_write(file, data, (size_t)allowed);
