@@ -10,7 +10,7 @@
 /* Whatever is wrong with the file, the ordinary read that follows will say. */
 static bool hold(const ml_source *source) {
     maploc_error ignored;
-    return source->descriptor >= 0 && ml_handle_hold(source->handle, NULL, &ignored) == MAPLOC_OK;
+    return source->has_descriptor && ml_handle_hold(source->handle, NULL, &ignored) == MAPLOC_OK;
 }
 
 /* Asking brings the byte's page into the cache, which is why each load must try another. */
@@ -23,15 +23,19 @@ bool ml_source_is_cold(const ml_source *source, uint64_t offset, uint64_t nbytes
     return cold;
 }
 
-int ml_direct_open(const ml_source *source) {
-    if (!hold(source)) return -1;
-    int descriptor = ml_os_open_direct(source->handle->file.descriptor);
+/* Each read opens a descriptor of its own. That costs little beside the wait for the disk, and one
+ * that was kept for each shard would use up the process's. */
+bool ml_source_read_direct(const ml_source *source, void *buffer, size_t nbytes, uint64_t offset) {
+    if (!hold(source)) return false;
+    int direct = ml_os_open_direct(source->handle->file.descriptor);
+    int64_t got = direct < 0 ? -1 : 0;
+    if (direct >= 0 && nbytes > 0)
+        got = ml_os_read_at(direct, buffer, ml_round_up(nbytes, ML_DIRECT_ALIGNMENT), offset);
+    if (direct >= 0) ml_os_close(direct);
     ml_handle_let_go(source->handle);
-    return descriptor;
+    return got >= 0 && (size_t)got >= nbytes;
 }
 
-bool ml_direct_read(int descriptor, void *buffer, size_t nbytes, uint64_t offset) {
-    int64_t got =
-        ml_os_read_at(descriptor, buffer, ml_round_up(nbytes, ML_DIRECT_ALIGNMENT), offset);
-    return got >= 0 && (size_t)got >= nbytes;
+bool ml_source_allows_direct(const ml_source *source) {
+    return ml_source_read_direct(source, NULL, 0, 0);
 }

@@ -11,11 +11,10 @@ enum {
 /* Whether a byte picked at random from this part of the file is known not to be cached. */
 bool ml_source_is_cold(const ml_source *source, uint64_t offset, uint64_t nbytes);
 
-/* A second descriptor of the same file, for the caller to close, or -1. */
-int ml_direct_open(const ml_source *source);
+bool ml_source_allows_direct(const ml_source *source);
 
-/* `buffer` and `offset` are aligned, and the buffer has room for `nbytes` rounded up. After false
- * an ordinary read gets the bytes, or the reason. */
-bool ml_direct_read(int descriptor, void *buffer, size_t nbytes, uint64_t offset);
+/* `buffer` and `offset` are aligned, and the buffer holds `nbytes` rounded up. After false an
+ * ordinary read gets the bytes, or the reason. */
+bool ml_source_read_direct(const ml_source *source, void *buffer, size_t nbytes, uint64_t offset);
 
 #endif

@@ -94,15 +94,16 @@ static maploc_status set_bookmark(struct ml_inflater *inflater, maploc_error *er
     return MAPLOC_OK;
 }
 
-static maploc_status produce(struct ml_inflater *inflater, const ml_record *record,
+static maploc_status produce(const ml_record_reader *reader, const ml_record *record,
                              unsigned char *buffer, size_t nbytes, maploc_error *error) {
+    struct ml_inflater *inflater = reader->inflater;
     cursor *now = inflater->now;
     z_stream *stream = &now->stream;
     while (nbytes > 0) {
         if (stream->avail_in == 0 && now->consumed < record->stored_size) {
             size_t more = ml_min(sizeof inflater->input, record->stored_size - now->consumed);
-            ML_TRY(ml_source_read(record->source, inflater->input, more,
-                                  record->offset + now->consumed, error));
+            ML_TRY(ml_source_read_until(record->source, inflater->input, more,
+                                        record->offset + now->consumed, reader->stop, error));
             now->consumed += more;
             stream->next_in = inflater->input;
             stream->avail_in = (uInt)more;
@@ -140,17 +141,18 @@ static maploc_status inflate_part(ml_record_reader *reader, const ml_record *rec
     bool behind = offset < inflater->now->produced;
     if (behind) step_back(inflater, offset);
     for (const cursor *now = inflater->now; now->produced < offset;)
-        ML_TRY(produce(inflater, record, inflater->skipped,
+        ML_TRY(produce(reader, record, inflater->skipped,
                        ml_min(sizeof inflater->skipped, offset - now->produced), error));
     if (behind) ML_TRY(set_bookmark(inflater, error));
-    return produce(inflater, record, buffer, nbytes, error);
+    return produce(reader, record, buffer, nbytes, error);
 }
 
 maploc_status ml_record_read(ml_record_reader *reader, const ml_record *record, void *buffer,
                              size_t nbytes, uint64_t offset, maploc_error *error) {
     if (nbytes == 0) return MAPLOC_OK;
     if (!record->deflated)
-        return ml_source_read(record->source, buffer, nbytes, record->offset + offset, error);
+        return ml_source_read_until(record->source, buffer, nbytes, record->offset + offset,
+                                    reader->stop, error);
     maploc_status status = inflate_part(reader, record, buffer, nbytes, offset, error);
     if (status != MAPLOC_OK) ml_record_reader_free(reader);
     return status;

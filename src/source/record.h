@@ -32,6 +32,7 @@ maploc_status ml_record_read_and_confirm(const ml_record *record, maploc_error *
 /* One thread's place in deflated records. A zeroed reader is ready, and serves any record. */
 typedef struct ml_record_reader {
     struct ml_inflater *inflater;
+    const ml_stop *stop; /* for the reads of the source; may be NULL */
 } ml_record_reader;
 
 /* Reads part of the contents, which must lie within them, and neither verifies nor confirms. A

@@ -13,7 +13,7 @@ static ml_source *new_source(const char *folder, size_t folder_length, const cha
     size_t name_bytes = strlen(name) + 1;
     ml_source *source = malloc(sizeof *source + folder_length + name_bytes);
     if (!source) return NULL;
-    *source = (ml_source){.descriptor = -1};
+    *source = (ml_source){0};
     memcpy(source->name, folder, folder_length);
     memcpy(source->name + folder_length, name, name_bytes);
     return source;
@@ -47,7 +47,7 @@ static maploc_status new_file(ml_store *store, const char *beside, const char *n
 
 static void take_facts(ml_source *source) {
     source->size = source->handle->file.nbytes;
-    source->descriptor = source->handle->file.descriptor;
+    source->has_descriptor = source->handle->file.descriptor >= 0;
 }
 
 static maploc_status open_now(ml_store *store, const char *beside, const char *name,
@@ -83,7 +83,7 @@ maploc_status ml_source_defer_beside(const ml_source *other, const char *name, u
     assert(ml_source_store(other));
     ML_TRY(new_file(other->handle->store, other->name, name, source, error));
     (*source)->size = (*source)->handle->least_bytes = size;
-    (*source)->descriptor = other->descriptor;
+    (*source)->has_descriptor = other->has_descriptor;
     return MAPLOC_OK;
 }
 

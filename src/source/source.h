@@ -15,7 +15,7 @@ typedef struct ml_source {
     uint32_t concurrency; /* how many reads at once it prefers; 0 leaves that to the CPUs */
 
     struct ml_handle *handle; /* of a file; NULL for memory */
-    int descriptor;           /* negative unless it can be mapped */
+    bool has_descriptor;      /* so it can be mapped, and perhaps read past the page cache */
 
     const unsigned char *memory; /* NULL for a file */
     bool owned;                  /* the memory is freed with the source */

@@ -14,12 +14,12 @@ void ml_fetcher_begin_job(ml_fetcher *fetcher, const ml_job *job, maploc_read_mo
     fetcher->job = job;
     fetcher->held = NULL;
     fetcher->direct = job->direct;
-    if (job->direct < 0 || mode == MAPLOC_READ_DIRECT) return;
+    if (!job->direct || mode == MAPLOC_READ_DIRECT) return;
     const ml_task *last = job->end - 1;
     const ml_record *from = job->first->piece->origin.record, *to = last->piece->origin.record;
     uint64_t start = from->offset + job->first->start;
     if (!ml_source_is_cold(from->source, start, to->offset + last->end - start))
-        fetcher->direct = -1;
+        fetcher->direct = false;
 }
 
 maploc_status ml_fetcher_scratch(ml_fetcher *fetcher, size_t nbytes, unsigned char **scratch,
@@ -42,7 +42,7 @@ uint64_t ml_fetcher_held(const ml_fetcher *fetcher, const ml_task *task, uint64_
 
 /* Whether few large reads are worth a copy of all bytes. */
 static bool reads_large(const ml_fetcher *fetcher, const ml_source *source) {
-    return fetcher->direct >= 0 || ml_range_bytes(source) > 0;
+    return fetcher->direct || ml_range_bytes(source) > 0;
 }
 
 /* Where in the source a read that must reach `end` may stop instead, up to `limit`. */
@@ -66,8 +66,8 @@ static uint64_t look_ahead(const ml_fetcher *fetcher, const ml_task *task, uint6
 static maploc_status hold(ml_fetcher *fetcher, const ml_source *source, uint64_t start,
                           uint64_t end, bool direct, unsigned char *memory, maploc_error *error) {
     fetcher->held = NULL;
-    if (direct && !ml_direct_read(fetcher->direct, memory, end - start, start)) {
-        fetcher->direct = -1;
+    if (direct && !ml_source_read_direct(source, memory, end - start, start)) {
+        fetcher->direct = false;
         direct = false;
     }
     if (!direct)
@@ -84,7 +84,7 @@ static uint64_t aligned_down(uint64_t number) {
 
 static maploc_status hold_in_scratch(ml_fetcher *fetcher, const ml_source *source, uint64_t start,
                                      uint64_t end, maploc_error *error) {
-    bool direct = fetcher->direct >= 0 && end - start >= SMALLEST_DIRECT_READ;
+    bool direct = fetcher->direct && end - start >= SMALLEST_DIRECT_READ;
     if (direct) start = aligned_down(start);
     unsigned char *scratch;
     ML_TRY(ml_fetcher_scratch(fetcher, end - start, &scratch, error));
@@ -94,7 +94,7 @@ static maploc_status hold_in_scratch(ml_fetcher *fetcher, const ml_source *sourc
 /* The most that one shared read spans. */
 static uint64_t reach_of(const ml_fetcher *fetcher, const ml_source *source) {
     uint64_t range = ml_range_bytes(source);
-    return range ? range : fetcher->direct >= 0 ? ML_DIRECT_READ_BYTES : ML_CHUNK_BYTES;
+    return range ? range : fetcher->direct ? ML_DIRECT_READ_BYTES : ML_CHUNK_BYTES;
 }
 
 /* Whether the job is consecutive bytes in its source and on the host alike. */
@@ -109,8 +109,8 @@ static maploc_status share_read(ml_fetcher *fetcher, const ml_task *task, uint64
                                 size_t nbytes, unsigned char *place, maploc_error *error) {
     const ml_source *source = task->piece->origin.record->source;
     uint64_t end = look_ahead(fetcher, task, at + nbytes, at + reach_of(fetcher, source));
-    if (end == at + nbytes && fetcher->direct < 0) return MAPLOC_OK;
-    if (place && ml_range_bytes(source) && fetcher->direct < 0 && is_one_host_run(fetcher->job))
+    if (end == at + nbytes && !fetcher->direct) return MAPLOC_OK;
+    if (place && ml_range_bytes(source) && !fetcher->direct && is_one_host_run(fetcher->job))
         return hold(fetcher, source, at, end, false, place, error);
     return hold_in_scratch(fetcher, source, at, end, error);
 }
@@ -129,7 +129,7 @@ static maploc_status confirm(ml_fetcher *fetcher, const ml_task *task, size_t nb
     uint64_t header = record->offset - record->header_bytes;
     if (!holds_header(fetcher, record)) {
         if (fetcher->into_slots) return ml_record_read_and_confirm(record, error);
-        bool is_local = source->descriptor >= 0 || source->memory;
+        bool is_local = source->has_descriptor || source->memory;
         uint64_t end =
             record->offset + (!is_local && ml_reads_header(task) ? task->start + nbytes : 0);
         uint64_t from = ml_range_bytes(source) ? header : record->offset;
@@ -158,13 +158,14 @@ static maploc_status read_record(ml_fetcher *fetcher, const ml_task *task, uint6
     if (!record->deflated)
         return ml_source_read_until(record->source, place, nbytes, record->offset + start,
                                     fetcher->stop, error);
-    if (!fetcher->windows)
-        return ml_record_read(&fetcher->reader, record, place, nbytes, start, error);
     /* The next window goes on where this one ends. */
-    ml_record_reader *reader = &ml_windows_find(fetcher->windows, record)->reader;
-    ML_TRY(ml_record_read(reader, record, place, nbytes, start, error));
-    if (start + nbytes == record->size) ml_record_reader_free(reader);
-    return MAPLOC_OK;
+    ml_record_reader *reader =
+        fetcher->windows ? &ml_windows_find(fetcher->windows, record)->reader : &fetcher->reader;
+    reader->stop = fetcher->stop;
+    maploc_status status = ml_record_read(reader, record, place, nbytes, start, error);
+    reader->stop = NULL;
+    if (fetcher->windows && start + nbytes == record->size) ml_record_reader_free(reader);
+    return status;
 }
 
 static maploc_status name_task(maploc_status status, const ml_task *task, maploc_error *error) {
@@ -192,8 +193,8 @@ maploc_status ml_fetcher_read_ahead(ml_fetcher *fetcher, const ml_task *task, ui
     uint64_t limit = first + aligned_down(capacity - unused);
     uint64_t end = look_ahead(fetcher, task, ml_min(record->offset + task->end, limit), limit);
     return name_task(
-        hold(fetcher, record->source, first, end, fetcher->direct >= 0, memory + unused, error),
-        task, error);
+        hold(fetcher, record->source, first, end, fetcher->direct, memory + unused, error), task,
+        error);
 }
 
 void ml_fetcher_free(ml_fetcher *fetcher) {

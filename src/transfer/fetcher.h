@@ -17,7 +17,7 @@ typedef struct ml_fetcher {
     unsigned char *scratch;
     size_t capacity;
     const ml_job *job;
-    int direct;      /* the job's descriptor while it serves; else -1 */
+    bool direct;     /* the job is read past the page cache, while that works */
     bool into_slots; /* the worker has this job read with ml_fetcher_read_ahead */
 
     /* The bytes of the job's source from `start` to `end`, in the scratch or where the worker had

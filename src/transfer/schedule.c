@@ -1,6 +1,5 @@
 #include "transfer/schedule.h"
 
-#include "base/os/file.h"
 #include "source/direct.h"
 
 #include <stdlib.h>
@@ -46,7 +45,7 @@ static maploc_status group_jobs(ml_schedule *schedule, maploc_error *error) {
     const ml_task *end = schedule->tasks.items + schedule->tasks.count;
     for (const ml_task *task = schedule->tasks.items; task < end;) {
         int gpu = ml_buffer_gpu(task->buffer);
-        job = (ml_job){task, NULL, gpu, -1, job.first && gpu == job.gpu ? job.turn + 1 : 0};
+        job = (ml_job){task, NULL, gpu, false, job.first && gpu == job.gpu ? job.turn + 1 : 0};
         const ml_source *source = source_of(task);
         if (source && source->concurrency > schedule->concurrency)
             schedule->concurrency = source->concurrency;
@@ -78,22 +77,17 @@ static bool deserves_direct(const ml_job *first, const ml_job *end) {
     return false;
 }
 
-static maploc_status open_direct(ml_schedule *schedule, maploc_read_mode mode,
-                                 maploc_error *error) {
+static void choose_direct(ml_schedule *schedule, maploc_read_mode mode) {
     ml_job *jobs = schedule->jobs.items;
     for (size_t first = 0, end = 0; first < schedule->jobs.count; first = end) {
         const ml_source *source = source_of(jobs[first].first);
         while (end < schedule->jobs.count && source_of(jobs[end].first) == source) end++;
         if (!source || (mode == MAPLOC_READ_AUTO && !deserves_direct(&jobs[first], &jobs[end])))
             continue;
-        if (!ML_RESERVE(&schedule->direct_descriptors, 1)) return ml_fail_memory(error);
-        int descriptor = ml_direct_open(source);
-        if (descriptor < 0) continue;
-        schedule->direct_descriptors.items[schedule->direct_descriptors.count++] = descriptor;
+        if (!ml_source_allows_direct(source)) continue;
         schedule->reads_direct = true;
-        for (size_t i = first; i < end; i++) jobs[i].direct = descriptor;
+        for (size_t i = first; i < end; i++) jobs[i].direct = true;
     }
-    return MAPLOC_OK;
 }
 
 static int compare_turns(const void *left, const void *right) {
@@ -136,8 +130,7 @@ maploc_status ml_schedule_make(ml_schedule *schedule, const ml_work *work, ml_bu
     ML_TRY(ml_verifier_assign(&schedule->verifier, &schedule->tasks, work, data, error));
     ml_tasks_sort(&schedule->tasks, true);
     ML_TRY(group_jobs(schedule, error));
-    if (options->read_mode != MAPLOC_READ_CACHED)
-        ML_TRY(open_direct(schedule, options->read_mode, error));
+    if (options->read_mode != MAPLOC_READ_CACHED) choose_direct(schedule, options->read_mode);
     if (schedule->last_gpu != ML_NO_GPU && schedule->jobs.count > 1)
         qsort(schedule->jobs.items, schedule->jobs.count, sizeof(ml_job), compare_turns);
     return MAPLOC_OK;
@@ -150,9 +143,6 @@ bool ml_schedule_uses_gpu(const ml_schedule *schedule, int gpu) {
 }
 
 void ml_schedule_free(ml_schedule *schedule) {
-    for (size_t i = 0; i < schedule->direct_descriptors.count; i++)
-        ml_os_close(schedule->direct_descriptors.items[i]);
-    free(schedule->direct_descriptors.items);
     free(schedule->jobs.items);
     ml_verifier_free(&schedule->verifier);
     free(schedule->tasks.items);

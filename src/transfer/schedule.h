@@ -8,7 +8,7 @@
 typedef struct ml_job {
     const ml_task *first, *end;
     int gpu;
-    int direct;  /* a descriptor for reads past the page cache, or -1 */
+    bool direct; /* it may be read past the page cache */
     size_t turn; /* counts the jobs of its GPU */
 } ml_job;
 
@@ -17,7 +17,6 @@ typedef struct ml_schedule {
     ml_tasks tasks;
     ml_verifier verifier;
     ML_VECTOR(ml_job) jobs; /* the GPUs take turns, so that all are fed at once */
-    ML_VECTOR(int) direct_descriptors;
     uint64_t nbytes;        /* that the tasks read */
     uint64_t staged_nbytes; /* at most this goes from the host to GPUs */
     bool reads_direct;      /* some jobs may */

@@ -22,7 +22,7 @@ static size_t chunk_elements(const ml_worker *worker, const ml_task *task) {
     const ml_converter *converter = &worker->converter;
     /* Bytes that are only verified gain more from fewer reads than from the nearest cache. */
     bool only_verified =
-        !is_staged(task) && !ml_converts(&converter->conversion) && worker->fetcher.direct < 0;
+        !is_staged(task) && !ml_converts(&converter->conversion) && !worker->fetcher.direct;
     size_t count = (only_verified ? 4 * ML_CHUNK_BYTES : ML_CHUNK_BYTES) / converter->from_size;
     return is_staged(task) ? ml_min(count, worker->feeder.slot_bytes / converter->to_size) : count;
 }
@@ -176,7 +176,7 @@ static maploc_status write_tile(ml_worker *worker, const ml_task *task, maploc_e
 maploc_status ml_worker_begin_job(ml_worker *worker, const ml_job *job, maploc_read_mode mode,
                                   maploc_error *error) {
     ml_fetcher_begin_job(&worker->fetcher, job, mode);
-    worker->fetcher.into_slots = job->gpu != ML_NO_GPU && worker->fetcher.direct >= 0 &&
+    worker->fetcher.into_slots = job->gpu != ML_NO_GPU && worker->fetcher.direct &&
                                  worker->feeder.slot_bytes >= SMALLEST_SLOT_TO_READ_INTO &&
                                  can_read_into_slots(job);
     return job->gpu == ML_NO_GPU ? MAPLOC_OK : ml_feeder_enter(&worker->feeder, job->gpu, error);

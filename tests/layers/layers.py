@@ -1,4 +1,7 @@
-"""Checks that includes between the folders of src/ go one way. Usage: layers.py SRC"""
+"""Checks that includes between the folders of src/ go one way, and that only base/os touches files.
+
+Usage: layers.py SRC
+"""
 
 import os
 import re
@@ -25,6 +28,25 @@ MAY_INCLUDE = {
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]')
 CUDA_HEADER = re.compile(r"(cuda|cublas|nvml|driver_types|builtin_types)\w*\.h")
+
+# The program may touch files itself, since it sees nothing but the public header.
+MAY_TOUCH_FILES = ("base/os/", "cli/")
+FILE_HEADER = re.compile(r"#\s*include\s*<(dirent|fcntl|glob|sys/stat|sys/uio)\.h>")
+FILE_CALL = re.compile(
+    r"(?<![\w.>])(f?open|openat|opendir|creat|close|dup2?|p?readv?2?|p?writev?|lseek|[fl]?stat|statx|access"
+    r"|fsync|ftruncate|rename|unlink|mkdir|readlink|realpath|getcwd|fcntl|ioctl)\("
+)
+COMMENT_OR_TEXT = re.compile(r"""/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL)
+
+
+def file_calls(src, file):
+    name = file.relative_to(src)
+    if name.as_posix().startswith(MAY_TOUCH_FILES):
+        return
+    code = COMMENT_OR_TEXT.sub(lambda found: "\n" * found[0].count("\n"), file.read_text(encoding="utf-8"))
+    for number, line in enumerate(code.splitlines(), 1):
+        if match := FILE_HEADER.search(line) or FILE_CALL.search(line):
+            yield f"{name}:{number}: only base/os may use {match[1]}"
 
 
 def folder_of(src, file, quote, header):
@@ -57,7 +79,7 @@ def faults(src):
     files = sorted(src.rglob("*.[ch]"))
     if not files:
         return [f"{src}: no sources"]
-    return [fault for file in files for fault in faults_of_file(src, file)]
+    return [fault for file in files for fault in (*faults_of_file(src, file), *file_calls(src, file))]
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ def faults_with(name, text):
     with tempfile.TemporaryDirectory() as folder:
         files = {f"{layer}/{layer}.h": "" for layer in MAY_INCLUDE} | {name: text}
         for path, content in files.items():
-            Path(folder, path).parent.mkdir(exist_ok=True)
+            Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, path).write_text(content)
         return faults(Path(folder))
 
@@ -38,6 +38,14 @@ class Layers(unittest.TestCase):
         ]:
             with self.subTest(line):
                 self.assertEqual(faults_with(name, "\n" + line), [f"{name}:2: {fault}"])
+
+    def test_only_one_folder_touches_files(self):
+        for line, word in [("if (a) close(a);", "close"), ("#include <dirent.h>", "dirent"), ("f(fopen(a));", "fopen")]:
+            with self.subTest(line):
+                text = "/* a\n */" + line
+                self.assertEqual(faults_with("format/a.c", text), [f"format/a.c:2: only base/os may use {word}"])
+                self.assertEqual(faults_with("base/os/a.c", text), [])
+        self.assertEqual(faults_with("format/a.c", 'a->read(b); ml_open("open(x)"); /* close(a) */'), [])
 
     def test_a_new_folder_must_join_the_table(self):
         self.assertEqual(faults_with("extra/a.c", ""), ["extra/a.c: extra is no known layer"])

@@ -2,6 +2,7 @@
 #include "base/arena.h"
 #include "base/checked.h"
 #include "source/direct.h"
+#include "source/handle.h"
 #include "support/random.h"
 #include "support/testing.h"
 #include "transfer/transfer.h"
@@ -298,8 +299,8 @@ static void a_cold_file_gives_the_same_bytes(void **state) {
         buffers[i] = bytes_of(&file.stored, 0, CONTENT_BYTES);
         data[i] = (ml_buffer_data){.data = malloc(CONTENT_BYTES)};
     }
-    fsync(file.source->descriptor);
-    posix_fadvise(file.source->descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    fsync(file.source->handle->file.descriptor);
+    posix_fadvise(file.source->handle->file.descriptor, 0, 0, POSIX_FADV_DONTNEED);
     maploc_error error;
     assert_ok(fill(buffers, data, 8, (maploc_options){0}, &error), error);
     for (size_t i = 0; i < 8; i++) {
