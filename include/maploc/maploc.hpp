@@ -20,6 +20,7 @@
 #include <maploc/cpp/map.hpp>
 #include <maploc/cpp/options.hpp>
 #include <maploc/cpp/report.hpp>
+#include <maploc/cpp/store.hpp>
 #include <maploc/cpp/tensor.hpp>
 #include <maploc/cpp/value.hpp>
 #include <maploc/cpp/workspace.hpp>

@@ -294,6 +294,46 @@ void reports() {
     EXPECT(mended.check({}, "cpu").ok());
 }
 
+/* Files in memory, in one folder. */
+struct Shelf : maploc::Store {
+    std::map<std::string, std::string> files;
+    std::atomic<bool> broken = false;
+
+    void open(const std::string &path, maploc_store_file &file, maploc::StoreCall call) override {
+        auto found = files.find(path);
+        if (found == files.end()) throw std::system_error(ENOENT, std::generic_category());
+        call.warn("dusty");
+        file.handle = &found->second;
+        file.nbytes = found->second.size();
+    }
+    void read(const maploc_store_file &file, void *buffer, std::size_t nbytes, std::uint64_t offset,
+              maploc::StoreCall call) override {
+        call.wait(std::chrono::milliseconds(0));
+        if (broken) throw maploc::Error(MAPLOC_ERROR_CORRUPT, "the shelf fell");
+        static_cast<std::string *>(file.handle)->copy(static_cast<char *>(buffer), nbytes, offset);
+    }
+    void list(const std::string &, maploc::StoreCall call) override {
+        for (const auto &file : files) call.add_name(file.first);
+    }
+};
+
+void stores() {
+    auto shelf = std::make_shared<Shelf>();
+    shelf->files["model.index.json"] = R"({"weight_map": {"fc.weight": "one"}})";
+    EXPECT_ERROR(MAPLOC_ERROR_IO, "missing: one", maploc::open_store(shelf, ""));
+    shelf->files["one"] = contents(fixture("linear.pt"));
+    {
+        maploc::Index index = maploc::open_store(shelf, "");
+        EXPECT(index.load()["fc.weight"].digest() == expected_digest("linear.pt", "fc.weight"));
+        EXPECT(maploc::store_warnings(index).size() == 1);
+        shelf->broken = true;
+        EXPECT_ERROR(MAPLOC_ERROR_CORRUPT, "the shelf fell", index.load());
+        EXPECT(shelf.use_count() == 2);
+    }
+    EXPECT(shelf.use_count() == 1);
+    EXPECT_ERROR(MAPLOC_ERROR_ARGUMENT, "NULL", maploc::open_store(nullptr, ""));
+}
+
 void sources() {
     std::string bytes = contents(fixture("linear.pt"));
     std::uint32_t expected = expected_digest("linear.pt", "fc.weight");
@@ -387,9 +427,10 @@ void exceptions_from_callbacks() {
 
 int main() {
     int failures = 0;
-    for (auto test : {devices, plain_maps, dict_maps, callback_maps, views, element_types, values,
-                      policies, after_the_load, storages, reports, sources, progress, workspaces,
-                      allocator_lasts_until_the_last_release, exceptions_from_callbacks}) {
+    for (auto test :
+         {devices, plain_maps, dict_maps, callback_maps, views, element_types, values, policies,
+          after_the_load, storages, reports, sources, stores, progress, workspaces,
+          allocator_lasts_until_the_last_release, exceptions_from_callbacks}) {
         try {
             test();
         } catch (const std::exception &failure) {

@@ -182,6 +182,8 @@ class Index : public detail::Tensors<maploc_index, maploc_index_close, maploc_in
   public:
     explicit Index(const std::filesystem::path &path, const Options &options = {})
         : Index(nullptr, options, maploc_open, path.c_str()) {}
+    explicit Index(detail::Owned<maploc_index, maploc_index_close> index) noexcept
+        : Tensors(std::move(index)) {}
 
     static Index from_fd(int descriptor, const Options &options = {}) {
         return Index(nullptr, options, maploc_open_fd, descriptor);
