@@ -131,7 +131,7 @@ static void errors_come_in_the_stores_words(void **state) {
     maploc_index *index = must_open(&store, PREFIX "m");
     bucket.before_read = give_a_reason;
     assert_null(maploc_load_index(index, maploc_map_none(), NULL, &error));
-    assert_error(error, MAPLOC_ERROR_MISMATCH, PREFIX "m/one", "412: the %s changed");
+    assert_error(error, MAPLOC_ERROR_MISMATCH, PREFIX "m/", "tensor", "412: the %s changed");
     assert_null(strchr(error.message, '\n'));
     bucket.before_read = give_no_reason;
     assert_null(maploc_load_index(index, maploc_map_none(), NULL, &error));
