@@ -17,10 +17,11 @@ static bool is_script(const ml_input *input) {
     return ml_zip_find(input->zip, "constants.pkl") != ML_NOT_FOUND;
 }
 
-/* A length of 8 bytes, which is below 4 GiB, and then JSON. */
+/* A length of 8 bytes, which is below 4 GiB, and then JSON, whose white space may fill the head. */
 static bool is_safetensors(const ml_input *input) {
-    const char *header = input->head + 8;
-    return memcmp(input->head + 4, "\0\0\0\0", 4) == 0 && header[strspn(header, JSON_SPACE)] == '{';
+    size_t first = 8 + strspn(input->head + 8, JSON_SPACE);
+    return memcmp(input->head + 4, "\0\0\0\0", 4) == 0 &&
+           (first == ML_HEAD_BYTES || input->head[first] == '{');
 }
 
 static bool is_zip(const ml_input *input) {

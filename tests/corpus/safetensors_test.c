@@ -84,7 +84,7 @@ static void faults_in_the_header_are_named(void **state) {
 
 /* The safetensors package takes these too. */
 static void the_header_may_start_with_any_white_space(void **state) {
-    static const int lengths[] = {1, 499};
+    static const int lengths[] = {1, 499, 500, 501, 700};
     for (size_t i = 0; i < sizeof lengths / sizeof *lengths; i++) {
         char header[1024];
         snprintf(header, sizeof header, " \r\n\t%*s{" BYTES("a", 0, 4) "}", lengths[i], "");
