@@ -76,16 +76,18 @@ const char *ml_zip_name(const ml_zip *zip, size_t entry) {
     return zip->entries[entry].name;
 }
 
-/* The length of the folder in which `name` is `leaf`, or ML_NOT_FOUND. */
-static size_t folder_length(const char *name, const char *leaf) {
-    size_t length = strlen(name), leaf_length = strlen(leaf), start = length - leaf_length;
-    if (length < leaf_length || memcmp(name + start, leaf, leaf_length) != 0) return ML_NOT_FOUND;
-    return start == 0 || name[start - 1] == '/' ? start : ML_NOT_FOUND;
+/* The length of the folder in which the entry is called `leaf`, or ML_NOT_FOUND. */
+static size_t folder_length(const ml_zip_entry *entry, const char *leaf) {
+    /* From the end, where nearly all names differ at once. */
+    size_t start = entry->name_length;
+    for (size_t left = strlen(leaf); left > 0; left--, start--)
+        if (start == 0 || entry->name[start - 1] != leaf[left - 1]) return ML_NOT_FOUND;
+    return start == 0 || entry->name[start - 1] == '/' ? start : ML_NOT_FOUND;
 }
 
 bool ml_zip_holds(const ml_zip *zip, const char *leaf) {
     for (size_t i = 0; i < zip->count; i++)
-        if (folder_length(zip->entries[i].name, leaf) != ML_NOT_FOUND) return true;
+        if (folder_length(&zip->entries[i], leaf) != ML_NOT_FOUND) return true;
     return false;
 }
 
@@ -94,14 +96,14 @@ static const char *find_outermost(const ml_zip *zip, const char *leaf) {
     const char *outermost = NULL;
     size_t shortest = ML_NOT_FOUND, found = 0;
     for (size_t i = 0; i < zip->count; i++) {
-        size_t length = folder_length(zip->entries[i].name, leaf);
+        size_t length = folder_length(&zip->entries[i], leaf);
         found += length != ML_NOT_FOUND;
         if (length >= shortest) continue;
         outermost = zip->entries[i].name;
         shortest = length;
     }
     for (size_t i = 0; found > 1 && i < zip->count; i++)
-        if (folder_length(zip->entries[i].name, leaf) != ML_NOT_FOUND &&
+        if (folder_length(&zip->entries[i], leaf) != ML_NOT_FOUND &&
             strncmp(zip->entries[i].name, outermost, shortest) != 0)
             return NULL;
     return outermost;
@@ -153,7 +155,7 @@ maploc_status ml_zip_enter(ml_zip *zip, const char *leaf, maploc_error *error) {
     zip->folder = NULL;
     const char *outermost = find_outermost(zip, leaf);
     if (!outermost) return MAPLOC_OK;
-    zip->folder = ml_arena_text(&zip->arena, outermost, folder_length(outermost, leaf));
+    zip->folder = ml_arena_text(&zip->arena, outermost, strlen(outermost) - strlen(leaf));
     return zip->folder ? index_folder(zip, error) : ml_fail_memory(error);
 }
 
@@ -203,7 +205,7 @@ static maploc_status read_nearby(ml_zip *zip, void *buffer, size_t nbytes, uint6
 static maploc_status check_name(ml_zip *zip, const ml_zip_entry *entry, size_t length,
                                 maploc_error *error) {
     const char *name = entry->name;
-    bool comparable = length == strlen(name), same = true, ascii = true;
+    bool comparable = length == entry->name_length, same = true, ascii = true;
     char own[64];
     for (size_t at = 0; at < length; at++) {
         if (at % sizeof own == 0)
@@ -267,7 +269,7 @@ static maploc_status make_record(ml_zip *zip, size_t entry, size_t predicted, ml
         record->header_bytes = (uint16_t)predicted;
         record->offset = facts->header + predicted;
         if (zip->verify != MAPLOC_VERIFY_OFF)
-            record->name_crc = ml_crc32(0, facts->name, strlen(facts->name));
+            record->name_crc = ml_crc32(0, facts->name, facts->name_length);
     } else {
         ML_TRY(read_header(zip, entry, error));
         record->offset = facts->header + zip->headers[entry].nbytes;

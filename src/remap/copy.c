@@ -1,3 +1,4 @@
+/* Copies records to the output, verifying them on the way, and reports progress. */
 #include "base/checked.h"
 #include "base/crc32.h"
 #include "remap/job.h"

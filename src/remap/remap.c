@@ -42,6 +42,7 @@ static maploc_status (*const rewriters[ML_REWRITE_COUNT])(ml_remap_job *, maploc
 /* What can be refused before anything is written. */
 static maploc_status review(ml_remap_job *job, maploc_error *error) {
     const ml_format *format = job->index->format;
+    ML_TRY(ml_index_check_loadable(job->index, error));
     if (format->rewrite != ML_REWRITE_NONE) return ml_review_values(job, error);
     return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED, "cannot remap the %s format: %s", format->name,
                    format->instead_of_remap);

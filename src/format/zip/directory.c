@@ -126,12 +126,14 @@ static bool describe(feed *in, zip_t *archive, size_t position, ml_arena *arena,
                      ml_zip_entry *entry) {
     zip_stat_t facts;
     if (zip_stat_index(archive, position, ZIP_FL_ENC_RAW, &facts) != 0) return false;
-    char *name = ml_arena_text(arena, facts.name, strlen(facts.name));
+    size_t length = strlen(facts.name);
+    char *name = ml_arena_text(arena, facts.name, length);
     if (!name) {
         zip_error_set(zip_get_error(archive), ZIP_ER_MEMORY, 0);
         return false;
     }
     *entry = (ml_zip_entry){.name = name,
+                            .name_length = (uint32_t)length,
                             .size = facts.size,
                             .stored_size = facts.comp_size,
                             .crc = facts.crc,

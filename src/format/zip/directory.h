@@ -16,6 +16,7 @@ typedef struct ml_zip_entry {
     uint64_t header;  /* where its own header starts; UINT64_MAX if that is outside the file */
     uint64_t size, stored_size;
     uint32_t crc;
+    uint32_t name_length;
     uint16_t method;
     bool encrypted, had_backslash;
 } ml_zip_entry;

@@ -3,8 +3,6 @@
 #include "base/checked.h"
 #include "source/zip_header.h"
 
-#include <string.h>
-
 enum {
     FIELD_HEADER_BYTES = 4,
     LEAST_ALIGNMENT = 64 /* PyTorch's default. A smaller one would prove too little. */
@@ -16,8 +14,7 @@ static size_t zip64_field_bytes(const ml_zip_entry *entry) {
 }
 
 static size_t unpadded_header_bytes(const ml_zip_entry *entry) {
-    return ML_ZIP_HEADER_BYTES + strlen(entry->name) + zip64_field_bytes(entry) +
-           FIELD_HEADER_BYTES;
+    return ML_ZIP_HEADER_BYTES + entry->name_length + zip64_field_bytes(entry) + FIELD_HEADER_BYTES;
 }
 
 size_t ml_zip_predict_header_bytes(const ml_zip_entry *entry) {
