@@ -29,7 +29,8 @@ MAPLOC_API maploc_status maploc_store_fail(maploc_store_call *call, maploc_statu
 MAPLOC_API void maploc_store_warn(maploc_store_call *call, const char *message);
 
 /* Sleeps, as before a retry. Gives false as soon as the work was cancelled or has failed
- * elsewhere: return MAPLOC_ERROR_CANCELLED then. With 0 it only asks. */
+ * elsewhere: return MAPLOC_ERROR_CANCELLED then. With 0 it only asks. So that the caller can
+ * cancel a load, its progress callback is repeated meanwhile, perhaps from within this call. */
 MAPLOC_API bool maploc_store_wait(maploc_store_call *call, uint32_t milliseconds);
 
 /* In `list`: one name in the folder, without a "/". If it fails, return its status. */

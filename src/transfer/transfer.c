@@ -6,8 +6,10 @@
 #include "transfer/worker.h"
 
 #include <stdlib.h>
+#include <time.h>
 
 #define PROGRESS_STEP ML_MIB
+#define REPEAT_MILLISECONDS 100
 
 typedef struct fill {
     const ml_work *work;
@@ -24,9 +26,10 @@ typedef struct fill {
     pthread_cond_t changed;
     size_t running;
     uint64_t done;
+    bool store_waits;    /* a worker's store has asked whether to go on */
     maploc_error *error; /* the first */
 
-    uint64_t reported; /* the calling thread's */
+    uint64_t reported, reported_at; /* the calling thread's: bytes, and milliseconds */
 } fill;
 
 static void fail(fill *f, const maploc_error *error) {
@@ -35,8 +38,10 @@ static void fail(fill *f, const maploc_error *error) {
     pthread_mutex_unlock(&f->lock);
 }
 
-static bool has_failed(void *argument) {
-    return atomic_load(&((fill *)argument)->failed);
+static uint64_t milliseconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
 static void report(fill *f, uint64_t done) {
@@ -44,6 +49,7 @@ static void report(fill *f, uint64_t done) {
     f->reported = done;
     if (!options->progress || atomic_load(&f->failed)) return;
     maploc_status status = options->progress(done, f->schedule.nbytes, options->progress_user);
+    f->reported_at = milliseconds_now();
     if (status == MAPLOC_OK) return;
     maploc_error error;
     ml_error_set(&error, status, "cancelled: the progress callback returned \"%s\"",
@@ -54,6 +60,28 @@ static void report(fill *f, uint64_t done) {
 /* All bytes are reported only once they have arrived and are verified. */
 static bool is_news(const fill *f, uint64_t done) {
     return f->options->progress && done > f->reported && done < f->schedule.nbytes;
+}
+
+/* The progress callback is the caller's one way to cancel, so while a store waits and no bytes
+ * arrive, the last report is repeated. One that equals the total would say that all is done. */
+static bool is_time_to_repeat(const fill *f) {
+    return f->options->progress && f->reported < f->schedule.nbytes &&
+           milliseconds_now() - f->reported_at >= REPEAT_MILLISECONDS;
+}
+
+static bool should_caller_stop(void *argument) {
+    fill *f = argument;
+    if (is_time_to_repeat(f)) report(f, f->reported);
+    return atomic_load(&f->failed);
+}
+
+static bool should_worker_stop(void *argument) {
+    fill *f = argument;
+    pthread_mutex_lock(&f->lock);
+    f->store_waits = true;
+    pthread_cond_signal(&f->changed);
+    pthread_mutex_unlock(&f->lock);
+    return atomic_load(&f->failed);
 }
 
 static void advance(fill *f, uint64_t nbytes, bool is_caller) {
@@ -80,7 +108,7 @@ static maploc_status run_job(fill *f, ml_worker *worker, const ml_job *job, bool
 }
 
 static void run_jobs(fill *f, bool is_caller) {
-    const ml_stop stop = {has_failed, f};
+    const ml_stop stop = {is_caller ? should_caller_stop : should_worker_stop, f};
     ml_worker worker = {.work = f->work,
                         .data = f->data,
                         .verifier = &f->schedule.verifier,
@@ -113,9 +141,11 @@ static void report_until_idle(fill *f) {
     pthread_mutex_lock(&f->lock);
     while (f->running > 0) {
         uint64_t done = f->done;
-        if (is_news(f, done)) {
+        bool repeats = f->store_waits && is_time_to_repeat(f);
+        f->store_waits = false;
+        if (is_news(f, done) || repeats) {
             pthread_mutex_unlock(&f->lock);
-            report(f, done);
+            report(f, is_news(f, done) ? done : f->reported);
             pthread_mutex_lock(&f->lock);
         } else {
             pthread_cond_wait(&f->changed, &f->lock);

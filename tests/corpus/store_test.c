@@ -212,6 +212,71 @@ static void opening_takes_few_reads_where_large_ones_are_preferred(void **state)
     }
 }
 
+static atomic_int waiting, gave_up;
+static pthread_t caller;
+
+static bool wait_for_a_retry(maploc_store_call *call) {
+    waiting++;
+    gave_up += !maploc_store_wait(call, 20000);
+    return false;
+}
+
+static bool fail_while_another_waits(maploc_store_call *call) {
+    static atomic_int calls;
+    if (calls++ == 0) return wait_for_a_retry(call);
+    while (waiting == 0) usleep(1000);
+    return give_a_reason(call);
+}
+
+static void a_store_that_waits_learns_of_a_failure_elsewhere(void **state) {
+    put_model();
+    maploc_store store = new_store();
+    store.concurrency = 2;
+    maploc_index *index = must_open(&store, PREFIX "m");
+    bucket.before_read = fail_while_another_waits;
+    waiting = gave_up = 0;
+    maploc_error error;
+    assert_null(maploc_load_index(index, maploc_map_none(), NULL, &error));
+    assert_error(error, MAPLOC_ERROR_MISMATCH, "412");
+    assert_int_equal(gave_up, 1);
+    maploc_index_close(index);
+}
+
+static bool only_workers_wait(maploc_store_call *call) {
+    if (!pthread_equal(pthread_self(), caller)) return wait_for_a_retry(call);
+    while (waiting == 0) usleep(1000);
+    return true;
+}
+
+/* Only a report that repeats the one before cancels. */
+static maploc_status cancel_when_stuck(uint64_t done, uint64_t total, void *before) {
+    assert_true(pthread_equal(pthread_self(), caller));
+    bool stuck = done == *(uint64_t *)before;
+    *(uint64_t *)before = done;
+    return stuck && waiting ? MAPLOC_ERROR_CANCELLED : MAPLOC_OK;
+}
+
+static void a_store_that_waits_learns_of_a_cancel(void **state) {
+    put_model();
+    caller = pthread_self();
+    for (int way = 0; way < 3; way++) {
+        sample file = {SAMPLE_DEFLATED, .count = 1, .rows = 16, .columns = 32};
+        maploc_store store = new_store();
+        store.concurrency = way == 1 ? 2 : 1;
+        maploc_index *index = way < 2 ? must_open(&store, PREFIX "m") : open_sample(&store, &file);
+        bucket.before_read = way == 1 ? only_workers_wait : wait_for_a_retry;
+        waiting = gave_up = 0;
+        maploc_error error;
+        maploc_options options = {sizeof options, .progress = cancel_when_stuck,
+                                  .progress_user = &(uint64_t){UINT64_MAX}};
+        assert_null(maploc_load_index(index, maploc_map_none(), &options, &error));
+        assert_error(error, MAPLOC_ERROR_CANCELLED, "progress callback");
+        assert_int_equal(gave_up, 1);
+        maploc_index_close(index);
+        if (way == 2) sample_close(&file);
+    }
+}
+
 static void *read_deferred(void *source) {
     char byte;
     maploc_error error;
@@ -273,6 +338,8 @@ int main(void) {
         scratch_test(a_warning_is_kept_once_and_as_text),
         scratch_test(a_malformed_store_is_refused),
         scratch_test(opening_takes_few_reads_where_large_ones_are_preferred),
+        scratch_test(a_store_that_waits_learns_of_a_failure_elsewhere),
+        scratch_test(a_store_that_waits_learns_of_a_cancel),
         scratch_test(a_deferred_file_is_opened_once_by_whoever_needs_it),
         scratch_test(a_reader_is_not_retried_for_ever),
     };
