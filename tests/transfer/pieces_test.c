@@ -71,7 +71,7 @@ static uint64_t bytes_read_since_last_asked(void) {
 
 static ml_piece run_of(const ml_record *record, uint64_t from, uint64_t count, uint64_t to) {
     return (ml_piece){.origin.record = record,
-                      .conversion = {MAPLOC_FLOAT32, MAPLOC_FLOAT32},
+                      .conversion = {.from = MAPLOC_FLOAT32, .to = MAPLOC_FLOAT32},
                       .count = count,
                       .from = from,
                       .to = to};
@@ -113,8 +113,7 @@ static void records_of_several_files_are_joined_by_rows(void **state) {
         assert_made(got.values, got.error);
         assert_true(got.verified);
         for (size_t j = 0; j < RECORDS; j++)
-            assert_true(
-                !memcmp((float *)got.values + pieces[j].to, (void *)values[j], RECORD_BYTES));
+            assert_memory_equal((float *)got.values + pieces[j].to, values[j], RECORD_BYTES);
         free(got.values);
     }
 }

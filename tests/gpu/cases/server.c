@@ -125,8 +125,9 @@ static void threads_share_a_workspace(void **state) {
     for (int i = 0; i < 4; i++) {
         asked[i] = (request){.gpu = i % (last_gpu() + 1), .options = options};
         asked[i].to_close = load_to("linear.pt", last_gpu(), &options);
-        assert_int_equal(pthread_create(&threads[i], NULL, serve, &asked[i]), 0);
     }
+    for (int i = 0; i < 4; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, serve, &asked[i]), 0);
     for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
     maploc_workspace_free(options.workspace);
     for (int i = 0; i < 4; i++) {
