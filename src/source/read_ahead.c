@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -82,11 +83,12 @@ static maploc_status read_through(ml_read_ahead *ahead, ml_fetch_fn fetch, unsig
                 return fetch(ahead->source, buffer, nbytes, offset, stop, error);
             span fresh;
             found = choose_span(ahead, nbytes, offset, &fresh);
+            size_t length = fresh.end - fresh.start;
+            assert(length > 0 && fresh.start <= offset && offset < fresh.end);
             free(found->bytes);
-            *found = (span){.bytes = fresh.bytes = malloc(fresh.end - fresh.start)};
+            *found = (span){.bytes = fresh.bytes = malloc(length)};
             if (!found->bytes) return ml_fail_memory(error);
-            ML_TRY(fetch(ahead->source, fresh.bytes, fresh.end - fresh.start, fresh.start, stop,
-                         error));
+            ML_TRY(fetch(ahead->source, fresh.bytes, length, fresh.start, stop, error));
             *found = fresh;
         }
         size_t part = ml_min(nbytes, found->end - offset);
