@@ -296,8 +296,9 @@ static maploc_status read_model(reader *in, const ml_json *model, maploc_value *
     return MAPLOC_OK;
 }
 
-maploc_status ml_read_model_json(ml_reading *reading, ml_zip *zip, ml_contents *contents,
+maploc_status ml_read_model_json(ml_reading *reading, const ml_input *input, ml_contents *contents,
                                  maploc_error *error) {
+    ml_zip *zip = input->zip;
     char *text;
     size_t length;
     ML_TRY(ml_zip_load(zip, ml_zip_find(zip, "model.json"), &text, &length, error));

@@ -47,21 +47,6 @@ static bool is_pickle(const ml_input *input) {
     return is_marked_pickle(input->head) || (input->head[0] && strchr("(]}cL", input->head[0]));
 }
 
-static maploc_status read_model_json(ml_reading *reading, const ml_input *input,
-                                     ml_contents *contents, maploc_error *error) {
-    return ml_read_model_json(reading, input->zip, contents, error);
-}
-
-static maploc_status read_safetensors(ml_reading *reading, const ml_input *input,
-                                      ml_contents *contents, maploc_error *error) {
-    return ml_read_safetensors(reading, input->source, contents, error);
-}
-
-static maploc_status read_shards(ml_reading *reading, const ml_input *input, ml_contents *contents,
-                                 maploc_error *error) {
-    return ml_read_shards(reading, input->source, input->path, contents, error);
-}
-
 /* The first row that fits counts. */
 static const ml_format formats[] = {
     {.name = "torchscript",
@@ -77,12 +62,12 @@ static const ml_format formats[] = {
      .rewrite = ML_REWRITE_ARCHIVE},
     {.name = "model.json",
      .landmark = "model.json",
-     .read = read_model_json,
+     .read = ml_read_model_json,
      .devices = ML_DEVICES_IN_PICKLES | ML_DEVICES_IN_CODE,
      .instead_of_remap = SAVE_AGAIN},
     {.name = "safetensors",
      .probe = is_safetensors,
-     .read = read_safetensors,
+     .read = ml_read_safetensors,
      .instead_of_remap = "it records no devices, so name the device when you load it"},
     {.name = "tar",
      .probe = is_tar,
@@ -91,7 +76,7 @@ static const ml_format formats[] = {
      .instead_of_remap = SAVE_AGAIN},
     {.name = "shards",
      .probe = is_json,
-     .read = read_shards,
+     .read = ml_read_shards,
      .devices = ML_DEVICES_IN_PICKLES,
      .instead_of_remap = "remap each shard that torch.save wrote; the index names no device"},
     {.name = "legacy",

@@ -20,7 +20,7 @@ maploc_status ml_read_archive(ml_reading *reading, const ml_input *input, ml_con
                               maploc_error *error);
 
 /* For a zip with a model.json and no data.pkl. */
-maploc_status ml_read_model_json(ml_reading *reading, ml_zip *zip, ml_contents *contents,
+maploc_status ml_read_model_json(ml_reading *reading, const ml_input *input, ml_contents *contents,
                                  maploc_error *error);
 
 /* For a file that starts like a pickle: the legacy format, or what pickle.dump wrote. */
@@ -34,12 +34,12 @@ maploc_status ml_read_tar(ml_reading *reading, const ml_input *input, ml_content
                           maploc_error *error);
 
 /* For a file with "{" after a plausible 8-byte length. */
-maploc_status ml_read_safetensors(ml_reading *reading, const ml_source *source,
-                                  ml_contents *contents, maploc_error *error);
+maploc_status ml_read_safetensors(ml_reading *reading, const ml_input *input, ml_contents *contents,
+                                  maploc_error *error);
 
-/* For a file that starts with "{", after any white space. `path` is as for ml_read_file. */
-maploc_status ml_read_shards(ml_reading *reading, const ml_source *source, const char *path,
-                             ml_contents *contents, maploc_error *error);
+/* For a file that starts with "{", after any white space. */
+maploc_status ml_read_shards(ml_reading *reading, const ml_input *input, ml_contents *contents,
+                             maploc_error *error);
 
 /* Both always fail, and say what the file is: one that no reader takes (an empty one and a tar that
  * is no checkpoint too), and a zip that is no checkpoint. */

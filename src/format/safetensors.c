@@ -192,8 +192,9 @@ static maploc_status read_header(reader *in, ml_extent where, maploc_error *erro
     return MAPLOC_OK;
 }
 
-maploc_status ml_read_safetensors(ml_reading *reading, const ml_source *source,
-                                  ml_contents *contents, maploc_error *error) {
+maploc_status ml_read_safetensors(ml_reading *reading, const ml_input *input, ml_contents *contents,
+                                  maploc_error *error) {
+    const ml_source *source = input->source;
     unsigned char bytes[LENGTH_BYTES];
     ML_TRY(ml_source_read(source, bytes, sizeof bytes, 0, error));
     ml_extent where = {LENGTH_BYTES, ml_little_endian(bytes, sizeof bytes)};

@@ -259,14 +259,15 @@ static maploc_status read_index(ml_reading *reading, const ml_source *source, co
     return status;
 }
 
-maploc_status ml_read_shards(ml_reading *reading, const ml_source *source, const char *path,
-                             ml_contents *contents, maploc_error *error) {
+maploc_status ml_read_shards(ml_reading *reading, const ml_input *input, ml_contents *contents,
+                             maploc_error *error) {
+    const ml_source *source = input->source;
     const ml_json *index;
     ml_arena nodes = {0};
     maploc_status status = ml_json_read(
         reading, source, "this JSON file, which may be an index of shards,", &nodes, &index, error);
     if (status == MAPLOC_OK)
-        status = read_index(reading, source, path, index, &nodes, contents, error);
+        status = read_index(reading, source, input->path, index, &nodes, contents, error);
     ml_arena_free(&nodes);
     return status;
 }

@@ -77,33 +77,34 @@ const char *ml_zip_name(const ml_zip *zip, size_t entry) {
 }
 
 /* The length of the folder in which the entry is called `leaf`, or ML_NOT_FOUND. */
-static size_t folder_length(const ml_zip_entry *entry, const char *leaf) {
+static size_t folder_length(const ml_zip_entry *entry, const char *leaf, size_t leaf_length) {
     /* From the end, where nearly all names differ at once. */
     size_t start = entry->name_length;
-    for (size_t left = strlen(leaf); left > 0; left--, start--)
+    for (size_t left = leaf_length; left > 0; left--, start--)
         if (start == 0 || entry->name[start - 1] != leaf[left - 1]) return ML_NOT_FOUND;
     return start == 0 || entry->name[start - 1] == '/' ? start : ML_NOT_FOUND;
 }
 
 bool ml_zip_holds(const ml_zip *zip, const char *leaf) {
+    size_t leaf_length = strlen(leaf);
     for (size_t i = 0; i < zip->count; i++)
-        if (folder_length(&zip->entries[i], leaf) != ML_NOT_FOUND) return true;
+        if (folder_length(&zip->entries[i], leaf, leaf_length) != ML_NOT_FOUND) return true;
     return false;
 }
 
 /* The outermost entry called `leaf`, if all others of that name lie below its folder; else NULL. */
 static const char *find_outermost(const ml_zip *zip, const char *leaf) {
     const char *outermost = NULL;
-    size_t shortest = ML_NOT_FOUND, found = 0;
+    size_t shortest = ML_NOT_FOUND, found = 0, leaf_length = strlen(leaf);
     for (size_t i = 0; i < zip->count; i++) {
-        size_t length = folder_length(&zip->entries[i], leaf);
+        size_t length = folder_length(&zip->entries[i], leaf, leaf_length);
         found += length != ML_NOT_FOUND;
         if (length >= shortest) continue;
         outermost = zip->entries[i].name;
         shortest = length;
     }
     for (size_t i = 0; found > 1 && i < zip->count; i++)
-        if (folder_length(&zip->entries[i], leaf) != ML_NOT_FOUND &&
+        if (folder_length(&zip->entries[i], leaf, leaf_length) != ML_NOT_FOUND &&
             strncmp(zip->entries[i].name, outermost, shortest) != 0)
             return NULL;
     return outermost;
