@@ -22,7 +22,8 @@ struct ml_inflater {
      * at the last such place, so that they do not all start from the record's first byte. */
     cursor cursors[2], *now, *bookmark;
     bool has_bookmark;
-    unsigned char input[64 * ML_KIB];
+    unsigned char *input;
+    size_t input_bytes;
     unsigned char skipped[16 * ML_KIB];
 };
 
@@ -101,7 +102,7 @@ static maploc_status produce(const ml_record_reader *reader, const ml_record *re
     z_stream *stream = &now->stream;
     while (nbytes > 0) {
         if (stream->avail_in == 0 && now->consumed < record->stored_size) {
-            size_t more = ml_min(sizeof inflater->input, record->stored_size - now->consumed);
+            size_t more = ml_min(inflater->input_bytes, record->stored_size - now->consumed);
             ML_TRY(ml_source_read_until(record->source, inflater->input, more,
                                         record->offset + now->consumed, reader->stop, error));
             now->consumed += more;
@@ -128,6 +129,18 @@ static maploc_status produce(const ml_record_reader *reader, const ml_record *re
     return MAPLOC_OK;
 }
 
+/* As large as the source prefers its reads, where the record has that much. */
+static maploc_status size_input(struct ml_inflater *inflater, const ml_record *record,
+                                maploc_error *error) {
+    uint64_t preferred = ml_min(record->source->read_bytes, ML_GIB);
+    size_t nbytes = ml_max(ml_min(preferred, record->stored_size), 64 * ML_KIB);
+    if (nbytes <= inflater->input_bytes) return MAPLOC_OK;
+    free(inflater->input);
+    inflater->input = malloc(nbytes);
+    inflater->input_bytes = nbytes;
+    return inflater->input ? MAPLOC_OK : ml_fail_memory(error);
+}
+
 static maploc_status inflate_part(ml_record_reader *reader, const ml_record *record, void *buffer,
                                   size_t nbytes, uint64_t offset, maploc_error *error) {
     if (!reader->inflater) ML_TRY(make_inflater(reader, error));
@@ -137,6 +150,7 @@ static maploc_status inflate_part(ml_record_reader *reader, const ml_record *rec
         inflater->offset = record->offset;
         inflater->has_bookmark = false;
         step_back(inflater, 0);
+        ML_TRY(size_input(inflater, record, error));
     }
     bool behind = offset < inflater->now->produced;
     if (behind) step_back(inflater, offset);
@@ -161,6 +175,7 @@ maploc_status ml_record_read(ml_record_reader *reader, const ml_record *record, 
 void ml_record_reader_free(ml_record_reader *reader) {
     for (size_t i = 0; reader->inflater && i < ML_COUNT_OF(reader->inflater->cursors); i++)
         inflateEnd(&reader->inflater->cursors[i].stream);
+    if (reader->inflater) free(reader->inflater->input);
     free(reader->inflater);
     reader->inflater = NULL;
 }

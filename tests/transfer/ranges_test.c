@@ -108,6 +108,20 @@ static void small_tensors_are_joined_into_ranges(void **state) {
     check_all((sample){SAMPLE_ZIP, .count = 260, .rows = 100, .columns = 101}, CAST);
 }
 
+static void deflated_records_are_read_in_ranges(void **state) {
+    sample file = {SAMPLE_DEFLATED, .count = 1, .rows = 100, .columns = 10001};
+    sample_make(&file);
+    maploc_error error;
+    remote store = {.file = &file, .reached_depth = true}; /* one thread follows a deflate stream */
+    maploc_checkpoint *model = load_from(&store, maploc_cpu(), NULL, &error);
+    assert_made(model, error);
+    assert_in_range(store.reads, 1, file.nbytes / RANGE + 1);
+    const maploc_tensor *tensor = maploc_tensor_at(model, 0);
+    assert_sample_window(&file, 0, 0, 0, tensor, tensor->data);
+    maploc_close(model);
+    sample_close(&file);
+}
+
 static void a_failure_ends_the_reads_that_wait(void **state) {
     sample file = {SAMPLE_SAFETENSORS, .count = 1, .rows = 262, .columns = 10001};
     sample_make(&file);
@@ -121,6 +135,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         target_case(large_tensors_are_cut_into_ranges),
         target_case(small_tensors_are_joined_into_ranges),
+        target_case(deflated_records_are_read_in_ranges),
         target_case(a_failure_ends_the_reads_that_wait),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
