@@ -132,7 +132,7 @@ static maploc_status review_held(const ml_visit *visit, const maploc_index *held
 
 /* What an object of this class keeps of its devices in other forms than torch.device, or NULL. */
 static const char *hidden_devices(const ml_remap_job *job, const char *name) {
-    static const char cuda[] = "torch.cuda.";
+    static const char gpu_module[] = "torch.cuda.";
     if (strcmp(name, "torch.nn.parallel.data_parallel.DataParallel") == 0 ||
         strcmp(name, "torch.nn.parallel.distributed.DistributedDataParallel") == 0)
         return "whose device_ids and output_device are plain numbers and stay; use its .module";
@@ -143,7 +143,7 @@ static const char *hidden_devices(const ml_remap_job *job, const char *name) {
     if (strcmp(name, "torch.nn.utils.rnn.PackedSequence") == 0 && is_off_host(&of_host))
         return "whose batch_sizes must be on the CPU, so PyTorch will refuse the output; keep the "
                "file, and move the sequence with .to() after loading";
-    if (ml_starts_with(name, cuda) && strstr(name, "Tensor"))
+    if (ml_starts_with(name, gpu_module) && strstr(name, "Tensor"))
         return "a type that means a GPU and stays; use a dtype and a device in its place";
     return NULL;
 }

@@ -1,4 +1,5 @@
-"""Checks that includes between the folders of src/ go one way, and that only base/os touches files.
+"""Checks that includes between the folders of src/ go one way, that only base/os touches files, and
+that only device names CUDA.
 
 Usage: layers.py SRC
 """
@@ -6,6 +7,7 @@ Usage: layers.py SRC
 import os
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 # What each folder may include besides itself. A folder may name only those above it.
@@ -49,6 +51,33 @@ def file_calls(src, file):
             yield f"{name}:{number}: only base/os may use {match[1]}"
 
 
+# Comments, messages and PyTorch's tags are text, and may say "cuda". Identifiers may not.
+TEXT = re.compile(r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#\s*include\s*<[^>\n]*>""", re.S)
+CUDA_NAME = re.compile(r"\w*cuda\w*", re.I)
+
+# Where the public API's own names may stand. Elsewhere use ml_is_gpu, ml_gpu and the device table.
+PUBLIC_NAME = re.compile(r"maploc_cuda\w*|MAPLOC_DEVICE_CUDA|cuda_stream")
+MAY_USE_PUBLIC_NAMES = (
+    "base/device_name.",  # spells PyTorch's tags, and defines ml_is_gpu and ml_gpu
+    "api/machine.c",  # defines the public functions that count GPUs
+    "transfer/callers_stream.c",  # reads options->cuda_stream
+)
+
+
+def cuda_faults(name: Path, text: str) -> Iterator[str]:
+    own = name.parts[0]
+    if own == "device":
+        return
+    # A client such as the program sees only the public headers, so it has no other names.
+    is_client = own != "base" and not MAY_INCLUDE[own]
+    is_exempt = is_client or name.as_posix().startswith(MAY_USE_PUBLIC_NAMES)
+    code = TEXT.sub(lambda found: " " + "\n" * found.group().count("\n"), text)
+    for number, line in enumerate(code.split("\n"), 1):
+        for word in CUDA_NAME.findall(line):
+            if not (is_exempt and PUBLIC_NAME.fullmatch(word)):
+                yield f"{name}:{number}: only device may name {word}; use ml_is_gpu, ml_gpu or the device table"
+
+
 def folder_of(src, file, quote, header):
     """The folder of src/ in which the compiler finds the header; None if it is not ours."""
     for start in ([file.parent] if quote == '"' else []) + [src]:
@@ -63,7 +92,9 @@ def faults_of_file(src, file):
     if own not in MAY_INCLUDE:
         yield f"{name}: {own} is no known layer"
         return
-    for number, line in enumerate(file.read_text(encoding="utf-8").splitlines(), 1):
+    text = file.read_text(encoding="utf-8")
+    yield from cuda_faults(name, text)
+    for number, line in enumerate(text.splitlines(), 1):
         if not (match := INCLUDE.match(line)):
             continue
         quote, header = match.groups()

@@ -1,4 +1,4 @@
-"""Shows that the layer check finds each kind of wrong include."""
+"""Shows that the layer check finds each kind of wrong include, and CUDA outside device."""
 
 import tempfile
 import unittest
@@ -46,6 +46,23 @@ class Layers(unittest.TestCase):
                 self.assertEqual(faults_with("format/a.c", text), [f"format/a.c:2: only base/os may use {word}"])
                 self.assertEqual(faults_with("base/os/a.c", text), [])
         self.assertEqual(faults_with("format/a.c", 'a->read(b); ml_open("open(x)"); /* close(a) */'), [])
+
+    def test_only_device_names_cuda(self):
+        for name, word in [
+            ("transfer/a.c", "cudaMalloc"),
+            ("plan/a.c", "MAPLOC_DEVICE_CUDA"),
+            ("api/a.c", "maploc_cuda"),
+            ("api/machine.c", "ml_cuda_backend"),
+            ("cli/a.c", "cudaFree"),
+        ]:
+            with self.subTest(word):
+                (fault,) = faults_with(name, f'/* a\n */ f(\'"\', "/*", {word});')
+                self.assertIn(f"{name}:2: only device may name {word};", fault)
+
+    def test_text_and_public_names_may_say_cuda(self):
+        self.assertEqual(faults_with("plan/a.c", '/* CUDA\n cuda */ f("a \\" cuda:0"); // cuda'), [])
+        self.assertEqual(faults_with("cli/a.c", "maploc_cuda(0);"), [])
+        self.assertEqual(faults_with("device/a.c", "cudaFree(0);"), [])
 
     def test_a_new_folder_must_join_the_table(self):
         self.assertEqual(faults_with("extra/a.c", ""), ["extra/a.c: extra is no known layer"])
