@@ -8,11 +8,12 @@
 enum {
     /* From a tensor or a device to a tensor that is on the same device. */
     WHENCE = ML_FLOW_PLACED | ML_FLOW_FROM_INPUT,
-    MEETINGS = ML_FLOW_MEETS | ML_FLOW_MEETS_AS_SCALAR | ML_FLOW_MEETS_NEARBY,
+    MEETINGS = ML_FLOW_MEETS | ML_FLOW_MEETS_AS_SCALAR | ML_FLOW_MEETS_NEARBY | ML_FLOW_ROW_MEETS,
     WHITHER = MEETINGS | ML_FLOW_NEEDS_HOST | ML_FLOW_HOST_WEIGHT,
     /* Edges across which a scalar becomes a tensor with dimensions, and the other way round. */
     SHAPES = 1 << 16,
     REDUCES = 1 << 17,
+    SELECTS = 1 << 18,
 
     MOST_NAME_BYTES = 500 /* longer names that start alike are one name */
 };
@@ -142,6 +143,7 @@ static unsigned passes_of(const ml_flow_call *call, const ml_flow_value *argumen
     case ML_OPERATOR_SHAPE:
     case ML_OPERATOR_JOIN: return WHENCE | WHITHER | SHAPES;
     case ML_OPERATOR_REDUCE: return WHENCE | WHITHER | (call->count == 1 ? REDUCES : 0);
+    case ML_OPERATOR_SELECT: return WHENCE | WHITHER | SELECTS;
     case ML_OPERATOR_DEVICE_OF: return WHENCE | ML_FLOW_NEEDS_HOST;
     case ML_OPERATOR_MOVE:
         /* Whether the first stays where it is shows only later: see link_unmoved. */
@@ -250,7 +252,10 @@ static void note_demands(ml_flow *flow, const ml_flow_call *call) {
 /* ---- Spreading ---- */
 
 static unsigned carried(const edge *along, unsigned facts) {
-    if ((along->passes & SHAPES) && (facts & ML_FLOW_MEETS)) facts |= ML_FLOW_MEETS_AS_SCALAR;
+    if ((along->passes & SHAPES) && (facts & (ML_FLOW_MEETS | ML_FLOW_ROW_MEETS)))
+        facts |= ML_FLOW_MEETS | ML_FLOW_MEETS_AS_SCALAR;
+    if ((along->passes & SELECTS) && (facts & ML_FLOW_MEETS) && !(facts & ML_FLOW_MEETS_AS_SCALAR))
+        facts = (facts & ~(unsigned)(ML_FLOW_MEETS | ML_FLOW_MEETS_NEARBY)) | ML_FLOW_ROW_MEETS;
     if ((along->passes & REDUCES) && !(facts & ML_FLOW_MEETS_AS_SCALAR))
         facts &= ~(unsigned)MEETINGS;
     return facts & along->passes;
@@ -288,21 +293,34 @@ void ml_flow_solve(ml_flow *flow) {
 
 /* ---- Answers ---- */
 
+static bool is_list_of(const ml_flow_value *value, size_t length) {
+    return value->is_list && value->length == length;
+}
+
+static bool makes_row(const ml_flow *flow, const ml_flow_call *call) {
+    if (call->count == 0) return false;
+    const ml_flow_value *first = argument_of(flow, call, 0);
+    if (call->rule->kind == ML_OPERATOR_MAKE_OF_DATA) return first->is_list && !first->is_nested;
+    if (call->rule->kind == ML_OPERATOR_MAKE_SHAPED) return is_list_of(first, 1);
+    return call->rule->kind == ML_OPERATOR_MAKE_ROW;
+}
+
 bool ml_flow_makes_scalar(const ml_flow *flow, const ml_flow_call *call) {
     if (call->count == 0) return false;
     if (call->rule->kind == ML_OPERATOR_MAKE_OF_DATA)
         return !argument_has(flow, call, 0, ML_FLOW_IS_LIST);
     if (call->rule->kind == ML_OPERATOR_MAKE_SHAPED)
-        return argument_of(flow, call, 0)->is_empty_list;
+        return is_list_of(argument_of(flow, call, 0), 0);
     /* torch.randint(0, 9, []) */
     for (size_t i = 0; i < call->count; i++)
-        if (argument_of(flow, call, i)->is_empty_list) return true;
+        if (is_list_of(argument_of(flow, call, i), 0)) return true;
     return false;
 }
 
 bool ml_flow_clashes(const ml_flow *flow, const ml_flow_call *call, bool is_scalar) {
-    return ml_flow_facts(flow, call->result) &
-           (is_scalar ? ML_FLOW_MEETS_AS_SCALAR : ML_FLOW_MEETS);
+    unsigned facts = ml_flow_facts(flow, call->result);
+    if (is_scalar) return facts & ML_FLOW_MEETS_AS_SCALAR;
+    return (facts & ML_FLOW_MEETS) || ((facts & ML_FLOW_ROW_MEETS) && !makes_row(flow, call));
 }
 
 bool ml_flow_strands(const ml_flow *flow, const ml_flow_call *call) {

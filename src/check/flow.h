@@ -40,7 +40,8 @@ enum {
     ML_FLOW_NEEDS_HOST = 1 << 11,
     ML_FLOW_HOST_WEIGHT = 1 << 12, /* needs the host, and no input has a part in that value */
     ML_FLOW_ANYWHERE = 1 << 13,    /* it serves where any device will do, as an index does */
-    ML_FLOW_BACKWARDS = (1 << 14) - 1 - ML_FLOW_FORWARDS,
+    ML_FLOW_ROW_MEETS = 1 << 14,   /* what meets is one of its rows, which may be a scalar */
+    ML_FLOW_BACKWARDS = (1 << 15) - 1 - ML_FLOW_FORWARDS,
 
     /* What an edge lets through. */
     ML_FLOW_SAME = ML_FLOW_FORWARDS | ML_FLOW_BACKWARDS,
@@ -56,16 +57,19 @@ typedef struct ml_flow_node {
     uint16_t facts_if_entry; /* those that it gets if no code calls the function `owner` */
     bool is_function, is_called;
     ml_flow_id owner;
-    ml_flow_id type;  /* the class of an object, or the function that a value is */
-    ml_flow_id saved; /* of a class: the same under the name that its saved objects have */
-    uint32_t out, in; /* its latest edges, counted from 1 */
+    ml_flow_id type;         /* the class of an object, or the function that a value is */
+    ml_flow_id saved;        /* of a class: the same under the name that its saved objects have */
+    uint32_t out, in;        /* its latest edges, counted from 1 */
+    const ml_operator *rule; /* of a function that counts as an operator */
 } ml_flow_node;
 
 typedef struct ml_flow_value {
     ml_flow_id node;
-    ml_span text;    /* its first token */
-    ml_span keyword; /* of an argument that has one */
-    bool is_empty_list, is_host_device, is_method, has_host_second;
+    ml_span text;            /* its first token */
+    ml_span keyword;         /* of an argument that has one */
+    bool is_list, is_nested; /* spelt out as [...], and with such a list in it */
+    uint32_t length;         /* of that list */
+    bool is_host_device, is_method, has_host_second;
 } ml_flow_value;
 
 typedef struct ml_flow_call {

@@ -241,12 +241,13 @@ static ml_flow_value call(reader *in, const bracket *open, const ml_flow_value *
     } else if (count == 2 && ml_span_is(name, "getattr")) {
         result.node = arguments[0].node;
         take_attribute(in, &result, unquoted(arguments[1].text));
-    } else if (ml_span_starts_with(name, ROOT) && !ml_span_starts_with(name, FUNCTIONAL)) {
+    } else if (ml_span_starts_with(name, ROOT) && !at(in, callee)->rule) {
         /* A named tuple, or Class.__new__(Class). */
         result.node = gather(in, arguments, count, 0);
         if (at(in, callee)->saved) at(in, result.node)->type = callee;
     } else {
-        ml_flow_call made = {ml_operator_find(name), .count = count, .file = in->file,
+        const ml_operator *rule = at(in, callee)->rule;
+        ml_flow_call made = {rule ? rule : ml_operator_find(name), .count = count, .file = in->file,
                              .site = ml_code_site_here(&in->scanner)};
         made.site.text = name;
         made.site.line = open->line;
@@ -292,7 +293,11 @@ static void close_bracket(reader *in) {
         value = inside[0];
     } else {
         value.node = gather(in, inside, count, open.kind == LIST ? ML_FLOW_IS_LIST : 0);
-        value.is_empty_list = open.kind == LIST && count == 0;
+        value.is_list = open.kind == LIST;
+        value.length = (uint32_t)count;
+        value.is_nested =
+            count > 0 &&
+            (inside[0].is_list || (ml_flow_facts(in->flow, inside[0].node) & ML_FLOW_IS_LIST));
     }
     in->values.count = open.first;
     set_latest(in, value);
@@ -380,8 +385,9 @@ static void read_definition(reader *in) {
     in->function = in->class ? ml_flow_named(in->flow, in->class, name) : global(in, name);
     /* Every layer shares torch.nn.functional, where their values would all mix: those functions
      * count as operators. */
-    at(in, in->function)->is_function =
-        !in->in_interface && !ml_span_starts_with(ml_span_of(in->module), FUNCTIONAL);
+    bool is_operator = ml_span_starts_with(ml_span_of(in->module), FUNCTIONAL);
+    at(in, in->function)->is_function = !in->in_interface && !is_operator;
+    if (is_operator) at(in, in->function)->rule = ml_operator_find(name);
     ml_flow_id result = result_of(in, in->function);
     at(in, result)->facts_if_entry = ML_FLOW_OTHER_USE;
     if (!next_is(in, "(")) return;

@@ -20,9 +20,10 @@ static const ml_operator operators[] = {
     {"expand_as view_as reshape_as resize_as_ ", .kind = ML_OPERATOR_SHAPE,
      .anywhere = ARGUMENT(1)},
     {"new_* *_like ", .kind = ML_OPERATOR_MOVE},
-    {"unsqueeze* expand view reshape repeat tile flatten broadcast_to atleast_* ",
+    {"unsqueeze* unflatten expand view reshape repeat tile flatten broadcast_to atleast_* diag* ",
      .kind = ML_OPERATOR_SHAPE},
     {"sum mean prod max min norm any all argmax argmin std var ", .kind = ML_OPERATOR_REDUCE},
+    {"select unbind ", .kind = ML_OPERATOR_SELECT},
     {"cat concat concatenate stack hstack vstack dstack column_stack einsum meshgrid block_diag "
      "cartesian_prod linalg_multi_dot pad_sequence ",
      .kind = ML_OPERATOR_JOIN},
@@ -42,8 +43,9 @@ static const ml_operator operators[] = {
     {"zeros ones empty full rand randn empty_strided empty_permuted _efficientzerotensor ",
      .kind = ML_OPERATOR_MAKE_SHAPED},
     {"tensor as_tensor scalar_tensor ", .kind = ML_OPERATOR_MAKE_OF_DATA},
-    {"arange range linspace logspace eye randint randperm normal tril_indices triu_indices "
-     "*_window fft_fftfreq fft_rfftfreq from_file _empty_affine_quantized sparse_coo_tensor ",
+    {"arange range linspace logspace randperm *_window fft_fftfreq fft_rfftfreq from_file ",
+     .kind = ML_OPERATOR_MAKE_ROW},
+    {"eye randint normal tril_indices triu_indices _empty_affine_quantized sparse_coo_tensor ",
      .kind = ML_OPERATOR_MAKE},
 };
 

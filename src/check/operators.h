@@ -11,6 +11,7 @@ typedef enum ml_operator_kind {
     ML_OPERATOR_LISTWISE, /* plain, and also makes a list of a list */
     ML_OPERATOR_SHAPE,    /* plain, and gives dimensions to a scalar */
     ML_OPERATOR_REDUCE,   /* plain; with one argument, it gives a scalar */
+    ML_OPERATOR_SELECT,   /* plain, and takes a dimension away */
     ML_OPERATOR_JOIN,     /* the tensors in its list must share a device, scalars too */
     ML_OPERATOR_STORE,    /* puts its last argument into the container that is its first */
     ML_OPERATOR_FETCH,    /* gives what the container that is its first argument holds */
@@ -23,6 +24,7 @@ typedef enum ml_operator_kind {
 
     /* Factories, which make a tensor on the host unless they are given a device. */
     ML_OPERATOR_MAKE,
+    ML_OPERATOR_MAKE_ROW,    /* always of one dimension */
     ML_OPERATOR_MAKE_SHAPED, /* a scalar if its first argument is an empty list */
     ML_OPERATOR_MAKE_OF_DATA /* a scalar unless its first argument is a list */
 } ml_operator_kind;

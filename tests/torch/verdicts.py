@@ -33,6 +33,9 @@ FAIL = {
     "into_functional": "functional.layer_norm(x, [3], torch.ones(3))",
     "from_a_function": "x + self.mask(3)",
     "in_a_branch": "x + (torch.ones(3) if x.dim() > 1 else x)",
+    "a_row": "x + torch.eye(3)[0]",
+    "a_row_of_data": "x + torch.tensor([[1.0], [2.0]])[0]",
+    "added_to_in_place": "total = torch.zeros(1); total += x.sum(0)[:1]; total",
     "only_one_is_moved": "a = torch.ones(3); x + a.to(x.device) + a",
 }
 
@@ -46,6 +49,8 @@ RUN = {
     "moved_by_the_caller": "x + self.mask(3).to(x.device)",
     "moved_after_functional": "functional.relu(x) + functional.relu(torch.randn(3)).to(x.device)",
     "scalars": "n = x.size(0); x * torch.tensor(2.0) + torch.zeros(()) + torch.tensor(n) / torch.full([], 2.0).sqrt()",
+    "one_element": "x * torch.linspace(0, 1, 5).cumprod(0)[2] + torch.tensor([1.0, 2.0])[1]",
+    "as_lengths": "n = torch.full([1], 2); functional.ctc_loss(x[:, None], x[:1, :2].long(), n, n)",
     "reduced": "x + torch.rand(3).sum()",
     "as_a_number": "x + float(torch.rand(1)) + torch.rand(1).item()",
     "as_a_condition": "x + 1 if bool(torch.rand(1) < 2) else x",
