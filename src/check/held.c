@@ -13,8 +13,8 @@
 #define SHORTEST_CHECKPOINT 16
 
 #define TAKE_IT_OUT                                                                                \
-    "A remap cannot rewrite it there: in Python, load what that value holds with a map_location, " \
-    "and save both again"
+    "A remap cannot rewrite it there: in Python, write what that value holds to a file, remap "    \
+    "that, and save it in the value's place"
 
 static maploc_status is_fresh(ml_table *seen, const maploc_value *value, bool *fresh,
                               maploc_error *error) {

@@ -21,7 +21,7 @@ const char *ml_fault_anywhere(const ml_use *use) {
         return ", whose contents were lost in saving, so PyTorch cannot load the file. Save the "
                "model as it was before optimize_for_inference, and call that after loading";
     if (use->how == ML_CODE_UNREAD)
-        return ". If it names a device, load it in Python with a map_location, and save both again";
+        return ". If it names a device, write it to a file in Python, and check or remap that";
     return NULL;
 }
 
