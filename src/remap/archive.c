@@ -143,7 +143,7 @@ static maploc_status rewrite(archive *in, const item *it, ml_span old, ml_bytes 
                              maploc_error *error) {
     maploc_status status = is_pickle(in, it->name)
                                ? ml_rewrite_pickle(in->job, old.start, old.length, changed, error)
-                               : ml_rewrite_code(in->job, in->zip, it->entry, old, changed, error);
+                               : ml_rewrite_code(in->job, it->entry, changed, error);
     if (status != MAPLOC_OK) ml_error_prepend(error, "%.200s: ", it->name);
     return status;
 }

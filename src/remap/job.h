@@ -65,8 +65,7 @@ maploc_status ml_load_contents(ml_remap_job *job, const ml_record *record, const
 
 maploc_status ml_rewrite_pickle(ml_remap_job *job, const char *pickle, size_t nbytes, ml_bytes *out,
                                 maploc_error *error);
-maploc_status ml_rewrite_code(ml_remap_job *job, const ml_zip *zip, size_t entry, ml_span code,
-                              ml_bytes *out, maploc_error *error);
+maploc_status ml_rewrite_code(ml_remap_job *job, size_t entry, ml_bytes *out, maploc_error *error);
 
 /* rewrite_held.c */
 

@@ -3,9 +3,7 @@
 
 #include <assert.h>
 
-maploc_status ml_rewrite_code(ml_remap_job *job, const ml_zip *zip, size_t entry, ml_span code,
-                              ml_bytes *out, maploc_error *error) {
-    (void)zip, (void)code;
+maploc_status ml_rewrite_code(ml_remap_job *job, size_t entry, ml_bytes *out, maploc_error *error) {
     const ml_script_file *file = ml_script_file_of(&job->script, entry);
     if (!file)
         return ml_fail(error, MAPLOC_ERROR_IO,
