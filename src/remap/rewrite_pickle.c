@@ -31,10 +31,10 @@ static maploc_status refuse(const char *what, maploc_error *error) {
 /* `index` is the tuple's last item, or NULL. */
 static maploc_status add_splice(finder *find, const ml_node *tuple, size_t item,
                                 const ml_node *index, ml_role role, maploc_error *error) {
-    const ml_node *string = tuple ? ml_node_item(tuple, item) : NULL;
+    const ml_node *string = ml_node_item(tuple, item);
     ml_tag saved;
     bool numbered = index && index->kind == ML_NODE_INT;
-    if (!ml_node_is_string(string) || tuple->kind != ML_NODE_TUPLE ||
+    if (!tuple || tuple->kind != ML_NODE_TUPLE || !ml_node_is_string(string) ||
         (index && !numbered && index->kind != ML_NODE_NONE) ||
         !ml_tag_make(string->text, string->length, numbered ? index->integer : -1, &saved))
         return refuse("a device that is not a name such as \"cuda:0\"", error);
@@ -63,7 +63,7 @@ static const ml_rebuild_rule *unwrap(const ml_node *call, const ml_node **argume
         ml_rule_of(ml_node_class(helped ? ml_node_item(call->arguments, 0) : call->callable));
     if (rule && rule->device == ML_TAKES_CALL) {
         const ml_node *function = ml_node_class(ml_node_item(call->arguments, helped));
-        *arguments = ml_node_item(*arguments, rule->position);
+        if (!helped) *arguments = ml_node_item(call->arguments, rule->position);
         rule = ml_rule_of(function);
     }
     return rule ? rule : &unknown;
@@ -122,8 +122,8 @@ static maploc_status find_in_object(finder *find, const ml_node *call, maploc_er
         ml_node *held = state->items[i + 1];
         if (ml_node_calls(held, "torch.jit._pickle.restore_type_tag"))
             held = ml_node_item(held->arguments, 0);
-        if ((!ml_node_is_sequence(held) && !ml_node_is(held, ML_NODE_DICT)) || held->mark ||
-            !is_device_attribute(find, class, state->items[i]))
+        if (!held || (!ml_node_is_sequence(held) && !ml_node_is(held, ML_NODE_DICT)) ||
+            held->mark || !is_device_attribute(find, class, state->items[i]))
             continue;
         held->mark = true;
         for (size_t j = 0; held->kind == ML_NODE_TUPLE && j < held->count; j++)
