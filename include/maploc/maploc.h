@@ -799,7 +799,7 @@ MAPLOC_API maploc_report *maploc_check(const maploc_index *index, maploc_map map
  * those that it names; a single device rewrites every storage tag, and every other device but
  * "cpu". Other maps, a policy's rules, and formats but "zip", "torchscript" and "legacy" are
  * refused. The output appears whole or not at all, and may replace the file that was opened. The
- * report warns of what was left. */
+ * report warns of what was left, such as a "cpu" that PyTorch needs for lengths. */
 MAPLOC_API maploc_report *maploc_remap(const maploc_index *index, const char *out_path,
                                        maploc_map map, const maploc_options *options,
                                        maploc_error *error);
