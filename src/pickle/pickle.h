@@ -118,7 +118,8 @@ static inline bool ml_node_is_sequence(const ml_node *node) {
 
 /* An item of a tuple or a list, or NULL. */
 static inline ml_node *ml_node_item(const ml_node *node, size_t position) {
-    return ml_node_is_sequence(node) && position < node->count ? node->items[position] : NULL;
+    return node && ml_node_is_sequence(node) && position < node->count ? node->items[position]
+                                                                       : NULL;
 }
 
 /* The state of a call, or NULL. */
