@@ -38,16 +38,6 @@ ssize_t __wrap_pread64(int descriptor, void *buffer, size_t nbytes, off_t offset
     return got;
 }
 
-static int make_file(void **state) {
-    sample_make(&file);
-    return 0;
-}
-
-static int close_file(void **state) {
-    sample_close(&file);
-    return 0;
-}
-
 static maploc_checkpoint *load_layer(size_t layer, maploc_device device, maploc_options options) {
     maploc_policy *policy = maploc_policy_new();
     maploc_policy_only(policy, sample_name_of(layer).text, 0);
@@ -94,17 +84,9 @@ static void no_wait_spins(void **state) {
     assert_cuda(cudaStreamDestroy(stream));
 }
 
-static maploc_options with_workspace(void) {
-    maploc_error error;
-    maploc_options options = {sizeof options, .threads = 4, .staging_bytes = 8 * MIB};
-    maploc_workspace *workspace = maploc_workspace_new(&options, &error);
-    assert_made(workspace, error);
-    return (maploc_options){sizeof options, .workspace = workspace};
-}
-
 static void layer_by_layer_a_workspace_pins_and_starts_nothing(void **state) {
     maploc_error error;
-    maploc_options options = with_workspace();
+    maploc_options options = with_workspace(4, 8 * MIB);
     assert_int_equal(sim_look().calls, 0);
     threads_started = 0;
     maploc_close(load_layer(0, maploc_cuda(1), options));
@@ -132,7 +114,7 @@ static maploc_status load_meanwhile(uint64_t done, uint64_t total, void *workspa
 }
 
 static void a_callback_may_load_with_the_workspace_that_is_in_use(void **state) {
-    maploc_options options = with_workspace();
+    maploc_options options = with_workspace(4, 8 * MIB);
     options.progress = load_meanwhile;
     options.progress_user = options.workspace;
     maploc_close(load_layer(0, maploc_cuda(1), options));
@@ -143,7 +125,7 @@ static void a_forked_child_loads_to_the_cpu_and_frees_the_workspace(void **state
 #ifdef __SANITIZE_THREAD__
     skip(); /* ThreadSanitizer allows no new thread in the child of a process with threads */
 #endif
-    maploc_options options = with_workspace();
+    maploc_options options = with_workspace(4, 8 * MIB);
     maploc_close(load_layer(0, maploc_cuda(1), options));
     uint64_t calls = sim_look().calls;
     pid_t child = fork();
@@ -185,5 +167,8 @@ int main(void) {
         gpu_case(direct_reads_are_deep_and_go_straight_to_pinned_memory),
     };
     enter_fixtures();
-    return cmocka_run_group_tests(tests, make_file, close_file);
+    sample_make(&file);
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    sample_close(&file);
+    return failed;
 }

@@ -87,6 +87,14 @@ void enter_fixtures(void) {
     assert_int_equal(chdir(folder ? folder : FIXTURES "/made"), 0);
 }
 
+maploc_options with_workspace(uint32_t threads, size_t staging_bytes) {
+    maploc_error error;
+    maploc_options options = {sizeof options, .threads = threads, .staging_bytes = staging_bytes};
+    maploc_workspace *workspace = maploc_workspace_new(&options, &error);
+    assert_made(workspace, error);
+    return (maploc_options){sizeof options, .workspace = workspace};
+}
+
 maploc_checkpoint *load(const char *path, maploc_map map, const maploc_options *options) {
     maploc_error error;
     maploc_checkpoint *model = maploc_load(path, map, options, &error);

@@ -31,6 +31,9 @@ void *read_values(const maploc_tensor *tensor);
 /* Paths of fixtures are relative to this folder, which it makes the working directory. */
 void enter_fixtures(void);
 
+/* Options with a new workspace, which the caller frees. */
+maploc_options with_workspace(uint32_t threads, size_t staging_bytes);
+
 maploc_checkpoint *load(const char *path, maploc_map map, const maploc_options *options);
 maploc_checkpoint *load_to(const char *path, int gpu, const maploc_options *options);
 maploc_checkpoint *load_by_policy(const char *path, maploc_map map, maploc_policy *owned);

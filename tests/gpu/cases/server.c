@@ -8,16 +8,6 @@
 
 static sample file = {SAMPLE_ZIP, .count = 4, .rows = 700, .columns = 1001};
 
-static int make_file(void **state) {
-    sample_make(&file);
-    return 0;
-}
-
-static int close_file(void **state) {
-    sample_close(&file);
-    return 0;
-}
-
 /* cmocka's checks must stay on the main thread. */
 typedef struct request {
     int gpu;
@@ -97,16 +87,8 @@ static void an_input_does_not_wait_for_the_applications_work(void **state) {
     maploc_close(model);
 }
 
-static maploc_options with_workspace(void) {
-    maploc_error error;
-    maploc_options options = {sizeof options, .threads = 3, .staging_bytes = 3 * MIB};
-    maploc_workspace *workspace = maploc_workspace_new(&options, &error);
-    assert_made(workspace, error);
-    return (maploc_options){sizeof options, .workspace = workspace};
-}
-
 static void a_load_with_a_workspace_does_not_wait_for_the_applications_work(void **state) {
-    maploc_options options = with_workspace();
+    maploc_options options = with_workspace(3, 3 * MIB);
     maploc_checkpoint *first = load_to(file.path, last_gpu(), &options);
     begin_long_work();
     maploc_checkpoint *second = load_to(file.path, last_gpu(), &options);
@@ -119,7 +101,7 @@ static void a_load_with_a_workspace_does_not_wait_for_the_applications_work(void
 }
 
 static void threads_share_a_workspace(void **state) {
-    maploc_options options = with_workspace();
+    maploc_options options = with_workspace(3, 3 * MIB);
     request asked[4];
     pthread_t threads[4];
     for (int i = 0; i < 4; i++) {
@@ -190,5 +172,8 @@ int run_server_cases(void) {
         gpu_case(the_per_thread_stream_is_waited_for_on_both_gpus),
         gpu_case(direct_reads_give_the_same_bytes),
     };
-    return cmocka_run_group_tests(server_cases, make_file, close_file);
+    sample_make(&file);
+    int failed = cmocka_run_group_tests(server_cases, NULL, NULL);
+    sample_close(&file);
+    return failed;
 }
