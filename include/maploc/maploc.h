@@ -226,6 +226,11 @@ struct maploc_tensor {
     const char *unmapped_reason; /* why it is a copy although mmap was asked for; else NULL */
 
     void *internal; /* the library's own */
+
+    /* The saved names of the tensors that it is read from: several after a layout's join, stack or
+     * dequantize. None in an index. */
+    const char *const *sources;
+    size_t source_count;
 };
 
 /* ==== 2. map_location ======================================================================== */
@@ -470,8 +475,9 @@ MAPLOC_API maploc_checkpoint *maploc_load_index(const maploc_index *index, maplo
 
 /* ==== 6. Policies: placement beyond map_location ============================================= */
 
-/* Rules for maploc_options.policy. They apply in the order rename, only, range, slice, contiguous,
- * cast, map_location, place, bind, fallback, so patterns speak of the names after renaming.
+/* Rules for maploc_options.policy. They apply in the order root, rename, layout (see
+ * maploc/layout.h), only and exclude, range, slice, contiguous, cast, map_location, place, bind,
+ * fallback, so patterns speak of the names after renaming.
  *
  * A pattern is a dotted prefix: "layer1" takes "layer1.0.weight" but not "layer10.weight", and ""
  * takes all. "*" stands for any text. "class:Embedding" takes the tensors of such layers, where the
@@ -513,6 +519,14 @@ MAPLOC_API maploc_status maploc_policy_cast(maploc_policy *policy, const char *p
 /* With any such rule, only the tensors that one matches are loaded, and only their bytes read. */
 MAPLOC_API maploc_status maploc_policy_only(maploc_policy *policy, const char *pattern,
                                             unsigned flags);
+
+/* Leaves tensors out, also ones that an only rule takes. */
+MAPLOC_API maploc_status maploc_policy_exclude(maploc_policy *policy, const char *pattern,
+                                               unsigned flags);
+
+/* Keeps the tensors below a path such as "state_dict", and takes that and its dot off their names.
+ * A later call replaces an earlier, and "" is the whole file. */
+MAPLOC_API maploc_status maploc_policy_root(maploc_policy *policy, const char *path);
 
 /* Replaces plain text at the start of names; "" as `to` strips it. Renames apply one after the
  * other. Two names that become one are an error. */
@@ -565,13 +579,17 @@ typedef struct maploc_binding {
     maploc_device device; /* where `data` is; unset means the CPU */
     maploc_dtype dtype;   /* a floating tensor is cast to it; unset takes the tensor's */
     size_t row_pitch;     /* bytes from one run of the last dimension to the next; 0: no gaps */
+
+    /* The shape that the tensor must have after all rules; -1 takes any length. With NULL any shape
+     * that fits is taken, so a smaller tensor fills a part of the memory. */
+    const int64_t *shape;
+    size_t ndim;
 } maploc_binding;
 
 /* Loads the tensor of exactly this name there, whatever the map and other rules say of its device.
- * The struct is copied; the memory stays the caller's, and must last while the tensor is used. Any
- * shape that fits is taken: maploc_compare checks shapes. Only its elements are written, and none
- * before every binding is checked. After a load that fails later the contents are undefined, and
- * no copy is in flight. */
+ * The struct and its shape are copied; the memory stays the caller's, and must last while the
+ * tensor is used. Only its elements are written, and none before every binding is checked. After a
+ * load that fails later the contents are undefined, and no copy is in flight. */
 MAPLOC_API maploc_status maploc_policy_bind(maploc_policy *policy, const char *name,
                                             const maploc_binding *binding, unsigned flags);
 
@@ -808,6 +826,7 @@ MAPLOC_API maploc_report *maploc_remap(const maploc_index *index, const char *ou
 }
 #endif
 
+#include <maploc/layout.h>
 #include <maploc/storage.h>
 #include <maploc/store.h>
 #include <maploc/workspace.h>

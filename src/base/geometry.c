@@ -3,6 +3,10 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
 static bool span_of(const maploc_tensor *tensor, uint64_t *span) {
     *span = 1;
     for (size_t i = 0; i < tensor->ndim; i++) {
@@ -73,4 +77,26 @@ void ml_rank_share(uint64_t length, int rank, int world, uint64_t *start, uint64
     uint64_t share = (length + (uint64_t)world - 1) / (uint64_t)world;
     *start = ml_min(share * (uint64_t)rank, length);
     *count = ml_min(share, length - *start);
+}
+
+bool ml_shape_fits(size_t ndim, const int64_t *shape, const maploc_tensor *tensor) {
+    for (size_t i = 0; ndim == tensor->ndim && i < ndim; i++)
+        if (shape[i] != -1 && shape[i] != tensor->shape[i]) return false;
+    return ndim == tensor->ndim;
+}
+
+ml_shape_text ml_lengths_name(size_t count, const int64_t *lengths) {
+    ml_shape_text name = {"["};
+    char *end = name.text + 1;
+    for (size_t i = 0; i < count && i < ML_LENGTHS_SHOWN; i++) {
+        if (i) end = stpcpy(end, ", ");
+        end =
+            lengths[i] == -1 ? stpcpy(end, "any") : end + snprintf(end, 21, "%" PRId64, lengths[i]);
+    }
+    stpcpy(end, count > ML_LENGTHS_SHOWN ? ", ...]" : "]");
+    return name;
+}
+
+ml_shape_text ml_shape_name(const maploc_tensor *tensor) {
+    return ml_lengths_name(tensor->ndim, tensor->shape);
 }

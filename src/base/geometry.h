@@ -24,4 +24,19 @@ void ml_rank_share(uint64_t length, int rank, int world, uint64_t *start, uint64
 /* Writes PyTorch's contiguous strides. False on overflow or a negative length. */
 bool ml_row_major_strides(size_t ndim, const int64_t *shape, int64_t *stride);
 
+/* Whether the tensor has this shape, in which -1 takes any length. */
+bool ml_shape_fits(size_t ndim, const int64_t *shape, const maploc_tensor *tensor);
+
+enum {
+    ML_LENGTHS_SHOWN = 12
+};
+
+typedef struct ml_shape_text {
+    char text[ML_LENGTHS_SHOWN * 22 + 8];
+} ml_shape_text;
+
+/* Such as "[3, any]", where -1 is given. */
+ml_shape_text ml_lengths_name(size_t count, const int64_t *lengths);
+ml_shape_text ml_shape_name(const maploc_tensor *tensor);
+
 #endif

@@ -57,6 +57,15 @@ maploc_status ml_report_prepend(maploc_report *report, size_t first, const char 
     return MAPLOC_OK;
 }
 
+maploc_status ml_report_add_all(maploc_report *report, const maploc_report *other,
+                                maploc_error *error) {
+    for (size_t i = 0; i < other->findings.count; i++) {
+        const maploc_finding *finding = &other->findings.items[i];
+        ML_TRY(ml_report_add(report, finding, error, "%s", finding->message));
+    }
+    return MAPLOC_OK;
+}
+
 bool maploc_report_ok(const maploc_report *report) {
     return report && !report->has_problem;
 }

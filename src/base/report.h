@@ -14,4 +14,7 @@ maploc_status ml_report_add(maploc_report *report, const maploc_finding *finding
 maploc_status ml_report_prepend(maploc_report *report, size_t first, const char *text,
                                 maploc_error *error);
 
+maploc_status ml_report_add_all(maploc_report *report, const maploc_report *other,
+                                maploc_error *error);
+
 #endif

@@ -23,6 +23,11 @@ typedef struct ml_catalog {
     const maploc_value *metadata; /* may be NULL */
 } ml_catalog;
 
+static inline const ml_storage *ml_storage_in(const ml_catalog *catalog, const ml_entry *entry) {
+    return entry->own_storage ? entry->own_storage
+                              : &catalog->storages.items[entry->tensor.storage];
+}
+
 maploc_status ml_catalog_new(const char *name, ml_catalog **catalog, maploc_error *error);
 void ml_catalog_release(ml_catalog *catalog);
 

@@ -27,6 +27,7 @@ bool ml_entry_pieces(const ml_entry *entry, const ml_storage *storage, ml_arena 
     if (pieces->items || view->numel == 0) return true;
     ml_piece *piece = ML_NEW(arena, ml_piece, 1);
     if (!piece) return false;
+    piece->name = view->saved_name;
     piece->origin.record = &storage->record;
     piece->conversion = ml_view_conversion(entry, storage);
     piece->from = ml_tensor_offset_bytes(view) / maploc_dtype_size(view->dtype);

@@ -27,6 +27,12 @@ typedef struct ml_entry {
     uint32_t dependent_count;
     bool conjugate, negate; /* a view's values are the stored ones after these */
     bool of_one_rank;       /* one rank's shard of a larger tensor */
+
+    /* Of the entries that a layout derives from the catalog's. */
+    bool derived;
+    size_t step;                              /* that made it */
+    const ml_storage *own_storage;            /* NULL where it stays on one of the catalog's */
+    const struct ml_block_scale *block_scale; /* valid while its plan is made */
 } ml_entry;
 
 /* The field of its owner's maploc_quantization through which a caller finds a dependent. */

@@ -104,6 +104,8 @@ static maploc_status check_all(checking *check, const maploc_index *index, maplo
         status = report_absent(check, error);
     if (status == MAPLOC_OK) status = search(check, index, options, judge, error);
     if (status == MAPLOC_OK) status = ml_check_prefix(index->catalog, plan, check->report, error);
+    if (status == MAPLOC_OK && plan)
+        status = ml_report_add_all(check->report, plan->warnings, error);
     if (plan) ml_plan_release(plan);
     return status;
 }

@@ -189,6 +189,7 @@ static maploc_status read_header(reader *in, ml_extent where, maploc_error *erro
     if (!root) return ml_fail_memory(error);
     for (size_t i = 0; i < in->tensors.count; i++) root->children[i] = in->tensors.items[i];
     in->contents->root = root;
+    in->reading->catalog->sorted_by_writer = true;
     return MAPLOC_OK;
 }
 

@@ -10,6 +10,8 @@
 #include "piece/box.h"
 #include "transfer/transfer.h"
 
+#include <string.h>
+
 #define DIGEST_PART_BYTES (16 * ML_MIB)
 
 /* A tensor's elements in row-major order. Packed ones count as their bytes. */
@@ -19,19 +21,8 @@ typedef struct values {
 } values;
 
 static void values_of(values *v, const maploc_tensor *tensor) {
-    *v = (values){.tensor = tensor};
-    if (tensor->contiguous) {
-        v->box.axes[v->box.rank++] =
-            (ml_axis){tensor->nbytes / maploc_dtype_size(v->tensor->dtype), 1, 1};
-        return;
-    }
-    uint64_t inner = tensor->numel;
-    for (size_t i = 0; i < tensor->ndim; i++) {
-        uint64_t length = (uint64_t)tensor->shape[i];
-        inner /= length;
-        if (length > 1)
-            v->box.axes[v->box.rank++] = (ml_axis){length, (uint64_t)tensor->stride[i], inner};
-    }
+    v->tensor = tensor;
+    ml_box_of_view(&v->box, tensor);
 }
 
 /* Copies `rows` positions of one axis, with all axes inside it, starting at element `from`. */
@@ -39,8 +30,8 @@ static maploc_status copy_part(const values *v, size_t axis, uint64_t rows, uint
                                bool swap, void *to, maploc_error *error) {
     ml_axis axes[ML_MOST_AXES];
     size_t rank = v->box.rank - axis;
-    for (size_t i = 1; i < rank; i++) axes[i] = v->box.axes[axis + i];
-    axes[0] = (ml_axis){rows, v->box.axes[axis].from, v->box.axes[axis].to};
+    memcpy(axes, &v->box.axes[axis], rank * sizeof *axes);
+    axes[0].length = rows;
     const maploc_tensor *tensor = v->tensor;
     ml_piece piece = {.origin = {.memory = tensor->data, .device = tensor->device},
                       .conversion = {.from = tensor->dtype, .to = tensor->dtype, .swap = swap},

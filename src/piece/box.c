@@ -4,20 +4,18 @@
 
 #include <string.h>
 
-static const ml_axis single = {1, 1, 1};
-
 void ml_box_of_piece(ml_box *box, const ml_piece *piece) {
     box->rank = 0;
-    if (piece->rank == 0) box->axes[box->rank++] = (ml_axis){piece->count, 1, 1};
+    if (piece->rank == 0) box->axes[box->rank++] = ml_run_axis(piece->count);
     for (size_t i = 0; i < piece->rank; i++)
         if (piece->axes[i].length > 1) box->axes[box->rank++] = piece->axes[i];
-    if (box->rank == 0) box->axes[box->rank++] = single;
+    if (box->rank == 0) box->axes[box->rank++] = ml_run_axis(1);
 }
 
 void ml_box_of_view(ml_box *box, const maploc_tensor *view) {
     box->rank = 0;
     if (view->contiguous) {
-        box->axes[box->rank++] = (ml_axis){view->nbytes / maploc_dtype_size(view->dtype), 1, 1};
+        box->axes[box->rank++] = ml_run_axis(view->nbytes / maploc_dtype_size(view->dtype));
         return;
     }
     uint64_t inner = view->numel;
@@ -25,7 +23,7 @@ void ml_box_of_view(ml_box *box, const maploc_tensor *view) {
         uint64_t length = (uint64_t)view->shape[i];
         inner /= length;
         if (length > 1)
-            box->axes[box->rank++] = (ml_axis){length, (uint64_t)view->stride[i], inner};
+            box->axes[box->rank++] = (ml_axis){length, (uint64_t)view->stride[i], inner, 0};
     }
 }
 
@@ -54,11 +52,12 @@ void ml_box_arrange(ml_box *box, ml_box_order order) {
         ml_axis axis = axes[i];
         if (axis.length == 1) continue;
         if (kept > 0 && axes[kept - 1].from == axis.from * axis.length &&
-            axes[kept - 1].to == axis.to * axis.length)
+            axes[kept - 1].to == axis.to * axis.length &&
+            axes[kept - 1].scale == axis.scale * axis.length)
             axis.length *= axes[--kept].length;
         axes[kept++] = axis;
     }
-    if (kept == 0) axes[kept++] = single;
+    if (kept == 0) axes[kept++] = ml_run_axis(1);
     box->rank = kept;
 }
 
@@ -66,7 +65,7 @@ void ml_walk_start(ml_walk *walk, const ml_axis *axes, size_t rank, uint64_t ste
     walk->axes = axes;
     walk->rank = rank;
     walk->step = step;
-    walk->from = walk->to = 0;
+    walk->from = walk->to = walk->scale = 0;
     walk->length = ml_min(step, axes[rank - 1].length);
     memset(walk->at, 0, rank * sizeof *walk->at);
 }
@@ -80,11 +79,13 @@ bool ml_walk_next(ml_walk *walk) {
             walk->at[i] += step;
             walk->from += step * axis->from;
             walk->to += step * axis->to;
+            walk->scale += step * axis->scale;
             walk->length = ml_min(walk->step, walk->axes[last].length - walk->at[last]);
             return true;
         }
         walk->from -= walk->at[i] * axis->from;
         walk->to -= walk->at[i] * axis->to;
+        walk->scale -= walk->at[i] * axis->scale;
         walk->at[i] = 0;
     }
     return false;

@@ -26,14 +26,20 @@ void ml_box_of_piece(ml_box *box, const ml_piece *piece);
  * count as their bytes. */
 void ml_box_of_view(ml_box *box, const maploc_tensor *view);
 
+/* The axis of a run. */
+static inline ml_axis ml_run_axis(uint64_t length) {
+    return (ml_axis){.length = length, .from = 1, .to = 1};
+}
+
 /* For an arranged box. */
 static inline bool ml_box_is_run(const ml_box *box) {
-    return box->rank == 1 && box->axes[0].from == 1 && box->axes[0].to == 1;
+    return box->rank == 1 && box->axes[0].from == 1 && box->axes[0].to == 1 &&
+           box->axes[0].scale == 0;
 }
 
 /* The axis that visits every `step`th position of this one. */
 static inline ml_axis ml_axis_every(const ml_axis *axis, uint64_t step) {
-    return (ml_axis){axis->length / step, axis->from * step, axis->to * step};
+    return (ml_axis){axis->length / step, axis->from * step, axis->to * step, axis->scale * step};
 }
 
 /* The elements of its origin from a piece's first to its last. */
@@ -47,8 +53,8 @@ typedef struct ml_walk {
     const ml_axis *axes;
     size_t rank;
     uint64_t step;
-    uint64_t from, to; /* the offsets of this position */
-    uint64_t length;   /* the step from here, cut at the axis's end */
+    uint64_t from, to, scale; /* the offsets of this position */
+    uint64_t length;          /* the step from here, cut at the axis's end */
     uint64_t at[ML_MOST_AXES];
 } ml_walk;
 

@@ -16,7 +16,7 @@ enum {
 };
 
 typedef struct ml_fragment {
-    uint64_t from, to;
+    uint64_t from, to, scale_at;
     size_t dim;     /* the first that it has not been fitted to */
     uint64_t outer; /* the elements of that dimension and those inside it */
     ml_box box;
@@ -46,6 +46,7 @@ static void split(ml_assembler *assembler, fragment *head, ml_axis *axis, uint64
     *tail = *head;
     tail->from += steps * axis->from;
     tail->to += steps * axis->to;
+    tail->scale_at += steps * axis->scale;
     tail->box.axes[axis - head->box.axes].length -= steps;
     axis->length = steps;
     assembler->splits++;
@@ -114,11 +115,14 @@ static void restride(fragment *of, const ml_dim *dims, size_t ndim, uint64_t to)
     bool moved[ML_MOST_AXES] = {false};
     uint64_t position = of->to, row = 1;
     for (const ml_dim *dim = dims + ndim; dim-- > dims; row *= dim->length) {
-        to += (position / row % dim->length - dim->start) * dim->stride;
+        uint64_t coordinate = position / row % dim->length;
+        to += (coordinate - dim->start) * dim->stride;
+        of->scale_at += coordinate * dim->scale_stride;
         for (size_t i = 0; i < of->box.rank; i++) {
             ml_axis *axis = &of->box.axes[i];
             if (moved[i] || axis->to / row >= dim->length) continue;
             assert(axis->length == 1 || axis->to % row == 0);
+            axis->scale += axis->to / row * dim->scale_stride;
             axis->to = axis->to / row * dim->stride;
             moved[i] = true;
         }
@@ -150,7 +154,8 @@ static maploc_status fit(ml_assembler *assembler, fragment *of, const ml_dim *di
 
 static maploc_status add_piece(ml_assembler *assembler, const ml_piece *whole, uint64_t numel,
                                const ml_dim *dims, size_t ndim, uint64_t to, maploc_error *error) {
-    fragment now = {.from = whole->from, .to = whole->to, .outer = numel};
+    fragment now = {
+        .from = whole->from, .to = whole->to, .scale_at = whole->scale_at, .outer = numel};
     ml_box_of_piece(&now.box, whole);
     for (assembler->taken++;; now = assembler->waiting.items[--assembler->waiting.count]) {
         bool inside;
@@ -160,6 +165,7 @@ static maploc_status add_piece(ml_assembler *assembler, const ml_piece *whole, u
             ml_piece made = *whole;
             made.from = now.from;
             made.to = now.to;
+            made.scale_at = now.scale_at;
             if (!ml_piece_set_box(&made, &now.box, assembler->arena) ||
                 !ML_PUSH(&assembler->pieces, made))
                 return ml_fail_memory(error);

@@ -11,16 +11,12 @@
 #include "base/vector.h"
 #include "piece/box.h"
 
-typedef struct ml_pieces {
-    const ml_piece *items;
-    size_t count;
-} ml_pieces;
-
 /* One dimension of a row-major tensor. Any shape with the tensor's number of elements will do. */
 typedef struct ml_dim {
     uint64_t length;
     uint64_t start, count; /* the positions that are taken */
     uint64_t stride;       /* between them in the result */
+    uint64_t scale_stride; /* between their factors, where pieces are about to get a scale */
 } ml_dim;
 
 static inline ml_dim ml_whole_dim(uint64_t length, uint64_t stride) {

@@ -16,10 +16,12 @@ typedef struct ml_origin {
     maploc_device device; /* of `memory` */
 } ml_origin;
 
-/* Applied in the order swap, conjugate and negate, cast. */
+/* Applied in the order swap, conjugate and negate, cast. A piece with a scale is multiplied by that
+ * in float32, and rounded to `product`, before the cast. */
 typedef struct ml_conversion {
     maploc_dtype from, to;
     bool swap, conjugate, negate;
+    maploc_dtype product; /* unset without a scale */
 } ml_conversion;
 
 #define ML_PLAIN_BYTES ((ml_conversion){.from = MAPLOC_UINT8, .to = MAPLOC_UINT8})
@@ -32,16 +34,32 @@ static inline bool ml_converts(const ml_conversion *conversion) {
 typedef struct ml_axis {
     uint64_t length;
     uint64_t from, to; /* strides in the origin and in the result */
+    uint64_t scale;    /* and in the scale, if there is one */
 } ml_axis;
 
 /* All numbers count elements. No two elements have one place in the result. */
 typedef struct ml_piece {
     ml_origin origin;
     ml_conversion conversion;
-    uint32_t rank;       /* 0 for a run, whose elements are neighbours on both sides */
-    const ml_axis *axes; /* none has the length 0 */
-    uint64_t count;      /* of its elements */
-    uint64_t from, to;   /* where the first one stands in the origin and in the result */
+    uint32_t rank; /* 0 for a run: its elements are neighbours on both sides, and have one factor */
+    const ml_axis *axes;          /* none has the length 0 */
+    uint64_t count;               /* of its elements */
+    uint64_t from, to;            /* where the first one stands in the origin and in the result */
+    const struct ml_scale *scale; /* NULL for none */
+    uint64_t scale_at;            /* the first element's factor in it */
+    const char *name;             /* of the saved tensor that it is from; may be NULL */
 } ml_piece;
+
+typedef struct ml_pieces {
+    const ml_piece *items;
+    size_t count;
+} ml_pieces;
+
+/* The factors that pieces are multiplied by: a floating tensor, whose own pieces have no scale. */
+typedef struct ml_scale {
+    ml_pieces pieces;
+    uint64_t count; /* of its elements */
+    size_t id;      /* equal for copies of one scale, within a plan */
+} ml_scale;
 
 #endif

@@ -1,38 +1,10 @@
 #include "plan/compare.h"
 
+#include "base/geometry.h"
 #include "base/report.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum {
-    DIMS_SHOWN = 12
-};
-
-typedef struct shape_text {
-    char text[DIMS_SHOWN * 22 + 8];
-} shape_text;
-
-static shape_text shape_name(size_t ndim, const int64_t *shape) {
-    shape_text name = {"["};
-    char *end = name.text + 1;
-    for (size_t i = 0; i < ndim && i < DIMS_SHOWN; i++) {
-        if (i) end = stpcpy(end, ", ");
-        end = shape[i] == -1 ? stpcpy(end, "any") : end + snprintf(end, 21, "%" PRId64, shape[i]);
-    }
-    stpcpy(end, ndim > DIMS_SHOWN ? ", ...]" : "]");
-    return name;
-}
-
-static bool shape_fits(const maploc_expected *expected, const maploc_tensor *tensor) {
-    if (expected->ndim == -1) return true;
-    if ((size_t)expected->ndim != tensor->ndim) return false;
-    for (size_t i = 0; i < tensor->ndim; i++)
-        if (expected->shape[i] != -1 && expected->shape[i] != tensor->shape[i]) return false;
-    return true;
-}
 
 static maploc_status compare_one(const maploc_expected *expected, const maploc_tensor *tensor,
                                  maploc_report *report, maploc_error *error) {
@@ -41,11 +13,11 @@ static maploc_status compare_one(const maploc_expected *expected, const maploc_t
         return ml_report_add(report, &finding, error, "tensor \"%.400s\" is missing",
                              expected->name);
     finding.kind = MAPLOC_FINDING_SHAPE;
-    if (!shape_fits(expected, tensor))
+    if (expected->ndim != -1 && !ml_shape_fits((size_t)expected->ndim, expected->shape, tensor))
         ML_TRY(ml_report_add(report, &finding, error,
                              "tensor \"%.400s\" has the shape %s, but %s is expected", tensor->name,
-                             shape_name(tensor->ndim, tensor->shape).text,
-                             shape_name((size_t)expected->ndim, expected->shape).text));
+                             ml_shape_name(tensor).text,
+                             ml_lengths_name((size_t)expected->ndim, expected->shape).text));
     finding.kind = MAPLOC_FINDING_DTYPE;
     if (expected->dtype == MAPLOC_DTYPE_UNSET || expected->dtype == tensor->dtype) return MAPLOC_OK;
     return ml_report_add(report, &finding, error, "tensor \"%.400s\" is %s, but %s is expected",

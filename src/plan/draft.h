@@ -1,6 +1,6 @@
 /* A plan in the making, and the stages that work on it. plan.c runs them, and each folder holds one
- * kind: select/ decides which tensors there are and their shapes, place/ their devices, and work/
- * turns them into buffers. */
+ * kind: layout/ derives tensors from the saved ones, select/ decides which are taken and their
+ * shapes, place/ their devices, and work/ turns them into buffers. */
 #ifndef ML_PLAN_DRAFT_H
 #define ML_PLAN_DRAFT_H
 
@@ -67,7 +67,7 @@ typedef struct ml_draft {
 } ml_draft;
 
 static inline const ml_storage *ml_storage_of(const ml_draft *draft, const ml_item *item) {
-    return &draft->plan->catalog->storages.items[item->entry->tensor.storage];
+    return ml_storage_in(draft->plan->catalog, item->entry);
 }
 
 /* For all that a listing holds. A plan of a part keeps only copies of what it takes, unless it has
@@ -76,6 +76,13 @@ static inline ml_arena *ml_listing_arena(ml_draft *draft) {
     bool lasts = !draft->partial || draft->fallback.type != MAPLOC_DEVICE_UNSET;
     return lasts ? &draft->plan->arena : &draft->scratch;
 }
+
+/* ---- layout/ ---- */
+
+maploc_status ml_lay_out(ml_draft *draft);
+
+/* Starts a failure's message with the step at this position, and gives `status`. */
+maploc_status ml_blame_step(ml_draft *draft, size_t position, maploc_status status);
 
 /* ---- select/ ---- */
 
@@ -88,7 +95,16 @@ maploc_status ml_find_matches(ml_draft *draft, ml_rule_kind kind, ml_positions *
 const ml_rule *ml_last_of_chain(const ml_draft *draft, ml_rule_kind kind, const ml_rule *first);
 maploc_status ml_fail_unmatched(ml_draft *draft, ml_rule_kind kind, const ml_rule *rule);
 
+/* relist.c. Gives the listing other items, which last. `origins` has for each the position that it
+ * stems from, or is NULL where those stay. Two that have one name are an error, unless they had one
+ * name before. */
+maploc_status ml_relist(ml_draft *draft, ml_listed *items, const size_t *origins, size_t count);
+
+/* Notes that a tensor leaves the listing, so that its storage is no longer wanted whole. */
+maploc_status ml_listing_part(ml_draft *draft, const ml_entry *entry);
+
 /* rename.c, take.c */
+maploc_status ml_take_root(ml_draft *draft);
 maploc_status ml_rename(ml_draft *draft);
 maploc_status ml_take(ml_draft *draft);
 
@@ -101,8 +117,9 @@ maploc_status ml_remeasure(ml_draft *draft, maploc_tensor *tensor);
 maploc_status ml_bind(ml_draft *draft);
 maploc_status ml_validate_bindings(ml_draft *draft);
 
-/* cut.c */
+/* cut.c, and sources.c after it */
 maploc_status ml_cut_tensors(ml_draft *draft);
+maploc_status ml_list_sources(ml_draft *draft);
 
 /* ---- place/ ---- */
 

@@ -44,11 +44,14 @@ void ml_plan_release(ml_plan *plan) {
 static maploc_status run_stages(ml_draft *draft, const ml_map *map) {
     ml_budgets_begin(draft);
     ML_TRY(ml_report_new(&draft->plan->warnings, draft->error));
+    ML_TRY(ml_take_root(draft));
     ML_TRY(ml_rename(draft));
+    ML_TRY(ml_lay_out(draft));
     ML_TRY(ml_take(draft));
     ML_TRY(ml_cast(draft)); /* before the cuts, because a row pitch depends on the dtype */
     ML_TRY(ml_bind(draft));
     ML_TRY(ml_cut_tensors(draft));
+    ML_TRY(ml_list_sources(draft));
     ML_TRY(ml_locate(draft, map));
     ML_TRY(ml_measure(draft));
     ML_TRY(ml_validate_bindings(draft));
@@ -82,7 +85,8 @@ maploc_status ml_plan_make(ml_catalog *catalog, maploc_map given, const maploc_o
                       .options = *options,
                       .facts = facts};
     draft.policy = options->policy ? options->policy : &no_policy;
-    draft.partial = draft.policy->rules[ML_RULE_ONLY].list.count > 0;
+    draft.partial = draft.policy->rules[ML_RULE_ONLY].list.count > 0 ||
+                    draft.policy->rules[ML_RULE_EXCLUDE].list.count > 0;
     draft.granularities = facts->granularities;
     *plan = NULL;
     ML_TRY(maploc_policy_status(draft.policy, error));

@@ -57,7 +57,7 @@ static maploc_status warn_of_tensors(ml_draft *draft) {
         ML_TRY(
             ml_warn(draft, MAPLOC_FINDING_UNSCALED, unscaled.first->name,
                     "the cast of the float8 weight %s does not apply the scale beside it, "
-                    "\"%.200s\", so these are not yet the model's values; multiply by the scale, "
+                    "\"%.200s\", so these are not yet the model's values; add a dequantize step, "
                     "or leave the float8 weights out of the cast",
                     ml_tally_name(&unscaled).text, ml_scale_beside(draft, unscaled.first)));
     if (shards.count == 0) return MAPLOC_OK;

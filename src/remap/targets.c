@@ -28,10 +28,7 @@ static const char *target_text(const ml_map_pair *pair) {
 
 static maploc_status check_policy(const maploc_policy *policy, maploc_error *error) {
     ML_TRY(maploc_policy_status(policy, error));
-    bool has_rules = policy->budgets.count > 0 || policy->fallback.type != MAPLOC_DEVICE_UNSET;
-    for (size_t kind = 0; kind < ML_RULE_KINDS; kind++)
-        has_rules |= policy->rules[kind].list.count > 0;
-    if (!has_rules) return MAPLOC_OK;
+    if (!ml_policy_has_rules(policy)) return MAPLOC_OK;
     return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED,
                    "a remap changes devices only, and cannot apply a policy's rules; give a "
                    "map_location alone");

@@ -109,8 +109,7 @@ static maploc_status add_piece(ml_tasks *tasks, const ml_buffer *buffer, const m
     ml_box box;
     ml_box_of_piece(&box, piece);
     ml_box_arrange(&box, ML_ORIGIN_ORDER);
-    if (box.rank == 1 && box.axes[0].from == 1 && box.axes[0].to == 1)
-        return add_run(tasks, buffer, piece, error);
+    if (ml_box_is_run(&box)) return add_run(tasks, buffer, piece, error);
 
     size_t size = maploc_dtype_size(piece->conversion.from);
     tiling cut = choose_tiling(&box, size);
@@ -144,6 +143,8 @@ maploc_status ml_tasks_add_buffer(ml_tasks *tasks, const ml_buffer *buffer, ml_a
                    error);
     for (size_t i = 0; i < buffer->piece_count; i++) {
         const ml_piece *piece = &buffer->pieces[i];
+        if (piece->scale)
+            return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED, "scales cannot be applied yet");
         if (piece->conversion.negate && !has_sign(piece->conversion.from))
             return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED,
                            "tensor \"%.300s\" is marked as negated, which means nothing for %s",

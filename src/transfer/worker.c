@@ -159,7 +159,7 @@ static maploc_status write_tile(ml_worker *worker, const ml_task *task, maploc_e
     memcpy(box.axes, task->axes, box.rank * sizeof *box.axes);
     box.axes[0].length = task->rows;
     ml_box_arrange(&box, ML_RESULT_ORDER);
-    if (box.axes[box.rank - 1].to != 1) box.axes[box.rank++] = (ml_axis){1, 1, 1};
+    if (box.axes[box.rank - 1].to != 1) box.axes[box.rank++] = ml_run_axis(1);
 
     ml_walk walk;
     ml_walk_start(&walk, box.axes, box.rank, chunk_elements(worker, task));

@@ -58,6 +58,14 @@ static void a_modules_own_order_is_kept(void **state) {
     assert_devices(s, "1010");
 }
 
+static void safetensors_files_count_as_sorted(void **state) {
+    scene *s = *state;
+    use_fixture(s, "ranks/writer.safetensors");
+    assert_true(s->index->catalog->sorted_by_writer);
+    use_fixture(s, "ranks/dtensor.pt");
+    assert_false(s->index->catalog->sorted_by_writer);
+}
+
 static void a_weight_keeps_what_belongs_to_it(void **state) {
     scene *s = *state;
     ADD_NAMES(s, "a.weight_scale_inv", "b.scales", "c.weight.absmax", "a.weight", "b.qweight",
@@ -80,7 +88,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(numbers_in_names_compare_by_value),
                                        scene_test(sorted_layers_are_dealt_in_numeric_order),
                                        scene_test(a_modules_own_order_is_kept),
-
+                                       scene_test(safetensors_files_count_as_sorted),
                                        scene_test(a_weight_keeps_what_belongs_to_it),
                                        scene_test(a_large_weight_keeps_its_scale)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -124,8 +124,8 @@ static void records_are_joined_by_columns_and_cast(void **state) {
     ml_axis axes[RECORDS][2];
     ml_piece pieces[RECORDS];
     for (size_t i = 0; i < RECORDS; i++) {
-        axes[i][0] = (ml_axis){ROWS, COLUMNS, pitch};
-        axes[i][1] = (ml_axis){widths[i], 1, 1};
+        axes[i][0] = (ml_axis){ROWS, COLUMNS, pitch, 0};
+        axes[i][1] = (ml_axis){widths[i], 1, 1, 0};
         pieces[i] = run_of(&records[i], 0, ROWS * widths[i], i * COLUMNS);
         pieces[i].conversion.to = MAPLOC_FLOAT64;
         pieces[i].rank = 2;

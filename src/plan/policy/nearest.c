@@ -74,10 +74,7 @@ static void consider_classes(ranking *ranks, const ml_pattern *pattern, const ml
     }
 }
 
-maploc_status ml_pattern_fail(const ml_pattern *pattern, const char *role, const ml_names *names,
-                              maploc_error *error) {
-    ml_error_set(error, MAPLOC_ERROR_NOT_FOUND, "%s \"%s%.200s\" matches no tensor", role,
-                 pattern->of_class ? "class:" : "", pattern->text);
+void ml_append_nearest(const ml_pattern *pattern, const ml_names *names, maploc_error *error) {
     ranking ranks = {.count = 0};
     const ml_layer *layer = NULL;
     for (size_t i = 0; i < names->count; i++) {
@@ -95,5 +92,12 @@ maploc_status ml_pattern_fail(const ml_pattern *pattern, const char *role, const
     for (size_t i = 0; i < ranks.count; i++)
         ml_error_append(error, "%s \"%.*s\"", i ? "," : "", (int)ranks.best[i].length,
                         ranks.best[i].text);
+}
+
+maploc_status ml_pattern_fail(const ml_pattern *pattern, const char *role, const ml_names *names,
+                              maploc_error *error) {
+    ml_error_set(error, MAPLOC_ERROR_NOT_FOUND, "%s \"%s%.200s\" matches no tensor", role,
+                 pattern->of_class ? "class:" : "", pattern->text);
+    ml_append_nearest(pattern, names, error);
     return MAPLOC_ERROR_NOT_FOUND;
 }

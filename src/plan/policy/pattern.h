@@ -34,4 +34,7 @@ void ml_positions_sort(ml_positions *positions);
 maploc_status ml_pattern_fail(const ml_pattern *pattern, const char *role, const ml_names *names,
                               maploc_error *error);
 
+/* The part of that message which lists them. */
+void ml_append_nearest(const ml_pattern *pattern, const ml_names *names, maploc_error *error);
+
 #endif

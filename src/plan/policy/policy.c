@@ -10,11 +10,15 @@
 #include <string.h>
 
 const char *ml_rule_role(ml_rule_kind kind) {
-    static const char *const roles[ML_RULE_KINDS] = {
-        [ML_RULE_RENAME] = "the prefix to rename",    [ML_RULE_ONLY] = "the only rule",
-        [ML_RULE_RANGE] = "the range rule",           [ML_RULE_SLICE] = "the slice rule",
-        [ML_RULE_CONTIGUOUS] = "the contiguous rule", [ML_RULE_CAST] = "the cast rule",
-        [ML_RULE_PLACE] = "the place rule",           [ML_RULE_BIND] = "the binding"};
+    static const char *const roles[ML_RULE_KINDS] = {[ML_RULE_RENAME] = "the prefix to rename",
+                                                     [ML_RULE_ONLY] = "the only rule",
+                                                     [ML_RULE_EXCLUDE] = "the exclude rule",
+                                                     [ML_RULE_RANGE] = "the range rule",
+                                                     [ML_RULE_SLICE] = "the slice rule",
+                                                     [ML_RULE_CONTIGUOUS] = "the contiguous rule",
+                                                     [ML_RULE_CAST] = "the cast rule",
+                                                     [ML_RULE_PLACE] = "the place rule",
+                                                     [ML_RULE_BIND] = "the binding"};
     return roles[kind];
 }
 
@@ -29,6 +33,7 @@ void maploc_policy_free(maploc_policy *policy) {
         ml_table_free(&policy->rules[kind].chains);
         ml_heads_free(&policy->rules[kind].heads);
     }
+    free(policy->steps.items);
     free(policy->budgets.items);
     ml_arena_free(&policy->text);
     free(policy);
@@ -40,6 +45,13 @@ maploc_status maploc_policy_status(const maploc_policy *policy, maploc_error *er
     if (!policy) return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the policy is NULL");
     if (policy->failure.code != MAPLOC_OK) *error = policy->failure;
     return error->code;
+}
+
+bool ml_policy_has_rules(const maploc_policy *policy) {
+    bool any = policy->root || policy->steps.count > 0 || policy->budgets.count > 0 ||
+               policy->fallback.type != MAPLOC_DEVICE_UNSET;
+    for (size_t kind = 0; kind < ML_RULE_KINDS; kind++) any |= policy->rules[kind].list.count > 0;
+    return any;
 }
 
 maploc_status ml_policy_fail(maploc_policy *policy, const maploc_error *error) {
@@ -137,6 +149,19 @@ maploc_status maploc_policy_only(maploc_policy *policy, const char *pattern, uns
     return add(policy, ML_RULE_ONLY, pattern, (ml_rule){0}, flags);
 }
 
+maploc_status maploc_policy_exclude(maploc_policy *policy, const char *pattern, unsigned flags) {
+    return add(policy, ML_RULE_EXCLUDE, pattern, (ml_rule){0}, flags);
+}
+
+maploc_status maploc_policy_root(maploc_policy *policy, const char *path) {
+    ML_TRY(keep_text(policy, path, &path));
+    size_t length = strlen(path);
+    if (length > 0 && path[length - 1] != '.') path = ml_arena_format(&policy->text, "%s.", path);
+    if (!path) return out_of_memory(policy);
+    policy->root = length > 0 ? path : NULL;
+    return MAPLOC_OK;
+}
+
 maploc_status maploc_policy_rename(maploc_policy *policy, const char *from, const char *to,
                                    unsigned flags) {
     ML_TRY(keep_text(policy, to, &to));
@@ -197,5 +222,12 @@ maploc_status maploc_policy_bind(maploc_policy *policy, const char *name,
         return refuse(policy, "a binding's memory is on the CPU or a GPU, not on meta");
     if (rule.binding.dtype != MAPLOC_DTYPE_UNSET && maploc_dtype_size(rule.binding.dtype) == 0)
         return refuse(policy, "a binding's dtype is no maploc_dtype");
+    const int64_t *shape = rule.binding.shape;
+    if (!shape && rule.binding.ndim > 0)
+        return refuse(policy, "a binding has an ndim, and no shape");
+    if (shape && (rule.binding.ndim > SIZE_MAX / sizeof *shape ||
+                  !(rule.binding.shape =
+                        ml_arena_copy(&policy->text, shape, rule.binding.ndim * sizeof *shape))))
+        return out_of_memory(policy);
     return add(policy, ML_RULE_BIND, name, rule, flags);
 }

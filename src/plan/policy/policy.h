@@ -2,12 +2,14 @@
 #ifndef ML_PLAN_POLICY_POLICY_H
 #define ML_PLAN_POLICY_POLICY_H
 
+#include "plan/layout/step.h"
 #include "plan/policy/heads.h"
 #include "plan/policy/pattern.h"
 
 typedef enum ml_rule_kind {
     ML_RULE_RENAME,
     ML_RULE_ONLY,
+    ML_RULE_EXCLUDE,
     ML_RULE_RANGE,
     ML_RULE_SLICE,
     ML_RULE_CONTIGUOUS,
@@ -50,6 +52,8 @@ typedef struct ml_max_memory {
 
 struct maploc_policy {
     ml_arena text;
+    const char *root; /* ends in a dot; NULL for none */
+    ML_VECTOR(ml_layout_step) steps;
     ml_rules rules[ML_RULE_KINDS];
     ML_VECTOR(ml_max_memory) budgets; /* a later one replaces an earlier */
     const char *map_location;         /* NULL for none */
@@ -58,6 +62,9 @@ struct maploc_policy {
     bool has_device_map;
     maploc_error failure;
 };
+
+/* Whether it holds anything but a map_location and a rank. */
+bool ml_policy_has_rules(const maploc_policy *policy);
 
 /* Remembers the error if it is the policy's first, and gives its code. */
 maploc_status ml_policy_fail(maploc_policy *policy, const maploc_error *error);

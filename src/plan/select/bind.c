@@ -61,11 +61,22 @@ maploc_status ml_bind(ml_draft *draft) {
             return ml_fail_unmatched(draft, ML_RULE_BIND, rule);
         else
             return ml_fail(draft->error, MAPLOC_ERROR_NOT_FOUND,
-                           "\"%.200s\" is bound, but no only rule takes it; add one, or mark the "
+                           "\"%.200s\" is bound, but no only rule takes it, or it is excluded; "
+                           "change those, or mark the "
                            "binding optional",
                            rule->pattern.text);
     }
     return MAPLOC_OK;
+}
+
+static maploc_status require_shape(ml_draft *draft, const maploc_tensor *tensor,
+                                   const maploc_binding *binding) {
+    if (!binding->shape || ml_shape_fits(binding->ndim, binding->shape, tensor)) return MAPLOC_OK;
+    return fail_binding(draft, tensor,
+                        "expects the shape %s, but the tensor is %s; load the checkpoint that the "
+                        "model was made for, or correct the rules",
+                        ml_lengths_name(binding->ndim, binding->shape).text,
+                        ml_shape_name(tensor).text);
 }
 
 static maploc_status find_target(ml_draft *draft, size_t position, target *found) {
@@ -122,8 +133,10 @@ maploc_status ml_validate_bindings(ml_draft *draft) {
         ML_NEW(&draft->scratch, target, draft->policy->rules[ML_RULE_BIND].list.count);
     if (!targets) return ml_fail_memory(draft->error);
     size_t count = 0;
-    for (size_t i = 0; i < draft->named_count; i++)
-        if (draft->bindings[i] && draft->tensors[i].numel > 0)
-            ML_TRY(find_target(draft, i, &targets[count++]));
+    for (size_t i = 0; i < draft->named_count; i++) {
+        if (!draft->bindings[i]) continue;
+        ML_TRY(require_shape(draft, &draft->tensors[i], draft->bindings[i]));
+        if (draft->tensors[i].numel > 0) ML_TRY(find_target(draft, i, &targets[count++]));
+    }
     return refuse_overlaps(draft, targets, count);
 }

@@ -10,6 +10,8 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/geometry.h"
+#include "plan/layout/block_scale.h"
+#include "plan/select/companion.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -32,6 +34,14 @@ typedef struct choice {
     bool ranged;
 } choice;
 
+/* Numbers that stand for cuts, to tell whether a weight and its block scale were cut alike. */
+typedef struct signatures {
+    uint64_t own;      /* 0 for none */
+    uint64_t of_scale; /* what the weight's scale needs; 0 for none, or BREAKS_BLOCKS */
+} signatures;
+
+#define BREAKS_BLOCKS UINT64_MAX
+
 typedef struct cutter {
     ml_draft *draft;
     const ml_rule **ranges, **slices, **contiguous;
@@ -39,6 +49,7 @@ typedef struct cutter {
     ML_VECTOR(stretch) stretches;
     ML_VECTOR(ml_dim) dims;
     ml_assembler assembler;
+    struct signatures *signatures; /* for each named tensor; NULL without ranges and slices */
 } cutter;
 
 static const ml_rule *next_range(const ml_draft *draft, const ml_rule *rule) {
@@ -233,6 +244,54 @@ static maploc_status cut_dependents(cutter *cut, const ml_item *owner) {
     return MAPLOC_OK;
 }
 
+/* The signature of the choices, counted in blocks where `block` is not NULL. */
+static uint64_t sign(const maploc_tensor *tensor, const choice *choices, const int64_t *block) {
+    uint64_t signature = 0;
+    for (size_t dim = 0; dim < tensor->ndim; dim++) {
+        int64_t size = block ? block[dim] : 1, first, count, all;
+        ml_blocks_under(size, 0, tensor->shape[dim], &first, &all);
+        for (const stretch *each = choices[dim].stretches;
+             each < choices[dim].stretches + choices[dim].count; each++) {
+            if (!ml_blocks_under(size, each->start, each->length, &first, &count) ||
+                each->to % size)
+                return BREAKS_BLOCKS;
+            if (count < all || choices[dim].count > 1)
+                signature = ((signature * 31 + dim + 1) * 1000003 + (uint64_t)first) * 1000003 +
+                            (uint64_t)count;
+        }
+    }
+    return signature;
+}
+
+static maploc_status note_signatures(cutter *cut, size_t position) {
+    const ml_entry *entry = cut->draft->items[position].entry;
+    const ml_block_scale *scale;
+    ML_TRY(ml_block_scale_of(cut->draft, entry, &scale));
+    cut->signatures[position].own = sign(&entry->tensor, cut->choices.items, NULL);
+    if (scale)
+        cut->signatures[position].of_scale = sign(&entry->tensor, cut->choices.items, scale->block);
+    return MAPLOC_OK;
+}
+
+static maploc_status warn_of_parted_scales(const cutter *cut) {
+    ml_draft *draft = cut->draft;
+    ml_tally parted = {0};
+    for (size_t i = 0; cut->signatures && i < draft->named_count; i++) {
+        const maploc_tensor *weight = &draft->tensors[i];
+        uint64_t needed = cut->signatures[i].of_scale;
+        if (!needed) continue;
+        size_t scale = ml_find_scale_of(draft->taken_names, weight->name, weight->name_length);
+        if (needed == BREAKS_BLOCKS ||
+            (scale != ML_NOT_FOUND && cut->signatures[scale].own != needed))
+            ml_tally_add(&parted, weight);
+    }
+    if (parted.count == 0) return MAPLOC_OK;
+    return ml_warn(draft, MAPLOC_FINDING_UNSCALED, parted.first->name,
+                   "a range or slice parts the float8 weight %s from its block scale; cut both at "
+                   "whole blocks, as a layout's shard step does with a unit, or dequantize first",
+                   ml_tally_name(&parted).text);
+}
+
 static maploc_status cut_tensor(cutter *cut, size_t position) {
     ml_draft *draft = cut->draft;
     const maploc_tensor *tensor = &draft->tensors[position];
@@ -252,6 +311,7 @@ static maploc_status cut_tensor(cutter *cut, size_t position) {
                        "tensor \"%.200s\" is %s, whose elements share bytes; load it whole, with "
                        "no range, slice or row_pitch",
                        tensor->name, maploc_dtype_name(tensor->dtype));
+    if (!whole) ML_TRY(note_signatures(cut, position));
     ML_TRY(cut_dependents(cut, item));
     return make_cut(cut, position, cut->choices.items);
 }
@@ -264,8 +324,11 @@ static maploc_status cut_all(cutter *cut) {
     if (cut->slices && draft->policy->world == 0)
         return ml_fail(draft->error, MAPLOC_ERROR_ARGUMENT,
                        "a slice rule needs a rank and a world; give both");
+    if ((cut->ranges || cut->slices) &&
+        !(cut->signatures = ML_NEW(&draft->scratch, signatures, draft->named_count)))
+        return ml_fail_memory(draft->error);
     for (size_t i = 0; i < draft->named_count; i++) ML_TRY(cut_tensor(cut, i));
-    return MAPLOC_OK;
+    return warn_of_parted_scales(cut);
 }
 
 maploc_status ml_cut_tensors(ml_draft *draft) {

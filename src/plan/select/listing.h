@@ -1,5 +1,5 @@
-/* The tensors that a policy's patterns speak of: the catalog's, under their names after renaming.
- * Until a rule changes a name this is the catalog itself, and costs nothing. */
+/* The tensors that a policy's patterns speak of: the catalog's, after root, renames and layout.
+ * Until a rule changes one this is the catalog itself, and costs nothing. */
 #ifndef ML_PLAN_SELECT_LISTING_H
 #define ML_PLAN_SELECT_LISTING_H
 
@@ -16,6 +16,7 @@ typedef struct ml_listing {
     ml_listed *items; /* NULL while they are the catalog's */
     size_t count;
     ml_table own_names; /* of `items`: to the first of that name */
+    bool *parted;       /* for each saved storage: a tensor on it has left. NULL until one does */
 } ml_listing;
 
 static inline ml_listed ml_listing_at(const ml_listing *listing, size_t position) {

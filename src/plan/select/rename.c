@@ -1,7 +1,9 @@
-/* The stage that replaces the starts of names. The rules apply one after the other, but the work
- * goes name by name: the earliest rule that fits, then the earliest after that one which fits the
- * result, and so on. */
+/* The stages that replace the starts of names: root and rename. Renames apply one after the other,
+ * but the work goes name by name: the earliest rule that fits, then the earliest after that one
+ * which fits the result, and so on. */
 #include "plan/draft.h"
+
+#include "base/checked.h"
 
 #include <string.h>
 
@@ -39,10 +41,9 @@ static bool apply(const ml_rule *rule, ml_listed *listed, ml_arena *arena) {
     return true;
 }
 
-/* Gives the listing the catalog's names after the first `rule_count` rules. */
+/* Gives `items` the listing's names after the first `rule_count` rules. */
 static maploc_status rename_all(renamer *rename, ml_listed *items, bool *renamed) {
     ml_draft *draft = rename->draft;
-    draft->listing.items = NULL;
     for (size_t i = 0; i < draft->listing.count; i++) {
         items[i] = ml_listing_at(&draft->listing, i);
         for (size_t rule = next_rule(rename, &rename->as_saved, &items[i], 0); rule != ML_NOT_FOUND;
@@ -52,30 +53,31 @@ static maploc_status rename_all(renamer *rename, ml_listed *items, bool *renamed
                 return ml_fail_memory(draft->error);
         }
     }
-    if (*renamed) draft->listing.items = items;
     return MAPLOC_OK;
 }
 
-static bool had_one_name(const ml_listed *a, const ml_listed *b) {
-    const maploc_tensor *first = &a->entry->tensor, *second = &b->entry->tensor;
-    return first->name_length == second->name_length &&
-           memcmp(first->name, second->name, first->name_length) == 0;
-}
-
-static maploc_status index_new_names(ml_draft *draft) {
-    ml_listing *listing = &draft->listing;
-    if (!ml_table_reserve(&listing->own_names, listing->count)) return ml_fail_memory(draft->error);
-    for (size_t i = 0; i < listing->count; i++) {
-        const ml_listed *listed = &listing->items[i];
-        size_t first = ml_table_add(&listing->own_names, listed->name, listed->length, i);
-        if (first != i && !had_one_name(&listing->items[first], listed))
-            return ml_fail(draft->error, MAPLOC_ERROR_MISMATCH,
-                           "renaming makes \"%.200s\" and \"%.200s\" clash: both would be "
-                           "\"%.200s\"; rename one of them to something else",
-                           listing->items[first].entry->tensor.name, listed->entry->tensor.name,
-                           listed->name);
+maploc_status ml_take_root(ml_draft *draft) {
+    const char *root = draft->policy->root;
+    if (!root) return MAPLOC_OK;
+    size_t length = strlen(root), count = 0;
+    ml_listed *items = ML_NEW(ml_listing_arena(draft), ml_listed, draft->listing.count);
+    size_t *origins = ML_NEW(&draft->scratch, size_t, draft->listing.count);
+    if (!items || !origins) return ml_fail_memory(draft->error);
+    for (size_t i = 0; i < draft->listing.count; i++) {
+        ml_listed listed = ml_listing_at(&draft->listing, i);
+        if (listed.length < length || memcmp(listed.name, root, length) != 0) {
+            ML_TRY(ml_listing_part(draft, listed.entry));
+            continue;
+        }
+        origins[count] = i;
+        items[count++] = (ml_listed){listed.name + length, listed.length - length, listed.entry};
     }
-    return MAPLOC_OK;
+    if (count > 0) return ml_relist(draft, items, origins, count);
+    ml_names names = ml_listing_names(&draft->listing);
+    ml_error_set(draft->error, MAPLOC_ERROR_NOT_FOUND, "no tensor lies below the root \"%.*s\"",
+                 (int)ml_min(length - 1, 200), root);
+    ml_append_nearest(&(ml_pattern){.text = root, .length = length - 1}, &names, draft->error);
+    return MAPLOC_ERROR_NOT_FOUND;
 }
 
 maploc_status ml_rename(ml_draft *draft) {
@@ -94,7 +96,8 @@ maploc_status ml_rename(ml_draft *draft) {
         if (rename.matched[i] || rules->list.items[i].optional) continue;
         rename.rule_count = i; /* the error shows the names that this rule was given */
         ML_TRY(rename_all(&rename, items, &renamed));
+        draft->listing.items = items;
         return ml_fail_unmatched(draft, ML_RULE_RENAME, &rules->list.items[i]);
     }
-    return renamed ? index_new_names(draft) : MAPLOC_OK;
+    return renamed ? ml_relist(draft, items, NULL, draft->listing.count) : MAPLOC_OK;
 }

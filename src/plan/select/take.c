@@ -4,6 +4,7 @@
 
 #include "base/checked.h"
 #include "base/pages.h"
+#include "plan/layout/derive.h"
 
 #include <stdlib.h>
 
@@ -26,6 +27,8 @@ static bool allocate_arrays(ml_draft *draft) {
 
 static void add_item(ml_draft *draft, size_t position, const ml_entry *entry, size_t owner) {
     draft->tensors[position] = entry->tensor;
+    draft->tensors[position].sources = &entry->tensor.saved_name;
+    draft->tensors[position].source_count = 1;
     draft->items[position] = (ml_item){.entry = entry, .owner = owner};
 }
 
@@ -44,11 +47,13 @@ static bool add_items(ml_draft *draft, const ml_positions *taken) {
     }
     if (has_layers) plan->layers = ML_NEW(&plan->arena, const ml_layer *, draft->named_count);
     if (!allocate_arrays(draft) || (has_layers && !plan->layers)) return false;
-    bool copies_names = draft->listing.items && ml_listing_arena(draft) != &plan->arena;
+    bool copies = draft->listing.items && ml_listing_arena(draft) != &plan->arena;
     for (size_t i = 0, next = draft->named_count; i < draft->named_count; i++) {
         ml_listed listed = taken_at(draft, taken, i);
-        if (copies_names) listed.name = ml_arena_text(&plan->arena, listed.name, listed.length);
-        if (!listed.name) return false;
+        if (copies) listed.name = ml_arena_text(&plan->arena, listed.name, listed.length);
+        if (copies && listed.entry->derived)
+            listed.entry = ml_derived_copy(listed.entry, &plan->arena);
+        if (!listed.name || !listed.entry) return false;
         add_item(draft, i, listed.entry, i);
         draft->tensors[i].name = listed.name;
         draft->tensors[i].name_length = listed.length;
@@ -106,13 +111,32 @@ static bool index_names(ml_draft *draft) {
     return true;
 }
 
+/* Both lists rise. Without an only rule, all are taken to begin with. */
+static maploc_status choose(ml_draft *draft, ml_positions *taken, ml_positions *excluded) {
+    const ml_rules *rules = draft->policy->rules;
+    bool takes_all = rules[ML_RULE_ONLY].list.count == 0;
+    if (!takes_all) ML_TRY(ml_find_matches(draft, ML_RULE_ONLY, taken));
+    if (rules[ML_RULE_EXCLUDE].list.count == 0) return MAPLOC_OK;
+    ML_TRY(ml_find_matches(draft, ML_RULE_EXCLUDE, excluded));
+    size_t count = takes_all ? draft->listing.count : taken->count;
+    taken->count = 0;
+    if (!ML_RESERVE(taken, count)) return ml_fail_memory(draft->error);
+    for (size_t i = 0, next = 0; i < count; i++) {
+        size_t position = takes_all ? i : taken->items[i];
+        while (next < excluded->count && excluded->items[next] < position) next++;
+        if (next == excluded->count || excluded->items[next] != position)
+            taken->items[taken->count++] = position;
+    }
+    return MAPLOC_OK;
+}
+
 maploc_status ml_take(ml_draft *draft) {
-    ml_positions taken = {0};
-    maploc_status status =
-        draft->partial ? ml_find_matches(draft, ML_RULE_ONLY, &taken) : MAPLOC_OK;
+    ml_positions taken = {0}, excluded = {0};
+    maploc_status status = choose(draft, &taken, &excluded);
     if (status == MAPLOC_OK &&
         !(add_items(draft, &taken) && link_storages(draft) && index_names(draft)))
         status = ml_fail_memory(draft->error);
     free(taken.items);
+    free(excluded.items);
     return status;
 }

@@ -38,6 +38,8 @@ static int compare_pieces(const ml_piece *a, const ml_piece *b) {
     int order = ml_order(a->from, b->from);
     if (!order) order = ml_order((uintptr_t)a->origin.record, (uintptr_t)b->origin.record);
     if (!order) order = ml_order(conversion_key(&a->conversion), conversion_key(&b->conversion));
+    if (!order) order = ml_order(a->scale ? a->scale->id : 0, b->scale ? b->scale->id : 0);
+    if (!order) order = ml_order(a->scale_at, b->scale_at);
     if (!order) order = ml_order(a->to, b->to);
     if (!order) order = ml_order(a->count, b->count);
     if (!order) order = ml_order(a->rank, b->rank);
@@ -188,7 +190,9 @@ maploc_status ml_add_buffers(ml_draft *draft, size_t first) {
     member few[8], *members = all <= ML_COUNT_OF(few) ? few : calloc(all, sizeof *members);
     if (!members) return ml_fail_memory(draft->error);
 
-    bool whole = !draft->partial;
+    const bool *parted = draft->listing.parted;
+    bool whole = !draft->partial && !storage->assembled &&
+                 !(parted && parted[draft->items[first].entry->tensor.storage]);
     for (size_t i = first; i != ML_NOT_FOUND; i = draft->items[i].next) {
         if (draft->items[i].dropped) continue;
         member *added = &members[count++];
