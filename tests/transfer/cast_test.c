@@ -129,14 +129,15 @@ static void signs_change_after_the_swap_and_before_the_cast(void **state) {
     for (int bits = 1; bits < 4; bits++) {
         bool conjugate = bits & 1, negate = bits & 2;
         float z[2];
-        convert((ml_conversion){MAPLOC_COMPLEX64, MAPLOC_COMPLEX64, true, conjugate, negate},
-                big_endian, z, 1);
+        convert(
+            (ml_conversion){MAPLOC_COMPLEX64, MAPLOC_COMPLEX64, true, conjugate, .negate = negate},
+            big_endian, z, 1);
         assert_true(z[0] == (negate ? -1.5f : 1.5f) &&
                     z[1] == (negate != conjugate ? 2.0f : -2.0f));
     }
     double doubles[2];
-    convert((ml_conversion){MAPLOC_FLOAT32, MAPLOC_FLOAT64, true, false, true}, big_endian, doubles,
-            2);
+    convert((ml_conversion){MAPLOC_FLOAT32, MAPLOC_FLOAT64, .swap = true, .negate = true},
+            big_endian, doubles, 2);
     assert_true(doubles[0] == -1.5 && doubles[1] == 2.0);
 
     int32_t integers[] = {0, 256, -7, INT32_MIN}, negated[4];

@@ -217,7 +217,7 @@ static void damage_fails_the_window_that_ends_its_record(void **state) {
 /* Takes some fifths of a record's columns, as the windows of its transpose. */
 static bool verify_transposed(const ml_record *record, size_t fifths, maploc_verify verify,
                               maploc_error *error) {
-    const ml_axis axes[] = {{COLUMNS / 5, 1, ROWS}, {ROWS, COLUMNS, 1}};
+    const ml_axis axes[] = {{COLUMNS / 5, 1, ROWS, 0}, {ROWS, COLUMNS, 1, 0}};
     ml_windows windows = {0};
     for (size_t i = 0; i < fifths; i++) {
         ml_piece piece = run_of(record, i * COLUMNS / 5, COUNT / 5, 0);
