@@ -5,13 +5,11 @@
  * it. Each choice of one stretch per dimension is a part of the tensor, whose pieces go to their
  * place in the buffer. Rows 0 to 1 and 6 to 7 of an 8x4 matrix, of which rank 1 of 2 takes half the
  * columns, are two stretches and one: two parts of 2x2, at rows 0 and 2 of a 4x2 result. */
-#include "plan/draft.h"
+#include "plan/select/cut.h"
 
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/geometry.h"
-#include "plan/layout/block_scale.h"
-#include "plan/select/companion.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -21,35 +19,14 @@ enum {
     MOST_PARTS = 1 << 16
 };
 
-typedef struct stretch {
-    int64_t start, length;
-    int64_t to; /* its start in the result */
-} stretch;
-
-/* What is wanted of one dimension. */
-typedef struct choice {
-    stretch *stretches; /* none is empty */
-    size_t count;
-    int64_t length; /* of all together */
-    bool ranged;
-} choice;
-
-/* Numbers that stand for cuts, to tell whether a weight and its block scale were cut alike. */
-typedef struct signatures {
-    uint64_t own;      /* 0 for none */
-    uint64_t of_scale; /* what the weight's scale needs; 0 for none, or BREAKS_BLOCKS */
-} signatures;
-
-#define BREAKS_BLOCKS UINT64_MAX
-
 typedef struct cutter {
     ml_draft *draft;
     const ml_rule **ranges, **slices, **contiguous;
-    ML_VECTOR(choice) choices;
-    ML_VECTOR(stretch) stretches;
+    ML_VECTOR(ml_choice) choices;
+    ML_VECTOR(ml_stretch) stretches;
     ML_VECTOR(ml_dim) dims;
     ml_assembler assembler;
-    struct signatures *signatures; /* for each named tensor; NULL without ranges and slices */
+    ml_cut_signatures *signatures; /* for each named tensor; NULL without ranges and slices */
 } cutter;
 
 static const ml_rule *next_range(const ml_draft *draft, const ml_rule *rule) {
@@ -74,9 +51,9 @@ static maploc_status begin_choices(cutter *cut, const maploc_tensor *tensor, con
         !ML_RESERVE(&cut->stretches, ndim * most))
         return ml_fail_memory(cut->draft->error);
     for (size_t dim = 0; dim < ndim; dim++) {
-        stretch *all = &cut->stretches.items[dim * most];
-        *all = (stretch){0, tensor->shape[dim], 0};
-        cut->choices.items[dim] = (choice){all, all->length > 0, all->length, false};
+        ml_stretch *all = &cut->stretches.items[dim * most];
+        *all = (ml_stretch){0, tensor->shape[dim], 0};
+        cut->choices.items[dim] = (ml_choice){all, all->length > 0, all->length, false};
     }
     return MAPLOC_OK;
 }
@@ -84,10 +61,10 @@ static maploc_status begin_choices(cutter *cut, const maploc_tensor *tensor, con
 static maploc_status add_range(cutter *cut, const maploc_tensor *tensor, const ml_rule *rule) {
     size_t dim;
     ML_TRY(find_dim(cut->draft, tensor, rule, &dim));
-    choice *along = &cut->choices.items[dim];
-    if (!along->ranged) *along = (choice){along->stretches, 0, 0, true};
+    ml_choice *along = &cut->choices.items[dim];
+    if (!along->ranged) *along = (ml_choice){along->stretches, 0, 0, true};
     int64_t size = tensor->shape[dim], start = rule->start < 0 ? rule->start + size : rule->start;
-    stretch added = {start, rule->length, along->length};
+    ml_stretch added = {start, rule->length, along->length};
     if (!ml_within((uint64_t)start, (uint64_t)rule->length, (uint64_t)size) ||
         __builtin_add_overflow(along->length, rule->length, &along->length))
         return ml_fail(cut->draft->error, MAPLOC_ERROR_MISMATCH,
@@ -99,18 +76,18 @@ static maploc_status add_range(cutter *cut, const maploc_tensor *tensor, const m
 }
 
 /* Keeps a rank's share of the stretches, as if they had been joined first. */
-static void keep_share(choice *along, int rank, int world) {
+static void keep_share(ml_choice *along, int rank, int world) {
     uint64_t skip, left;
     ml_rank_share((uint64_t)along->length, rank, world, &skip, &left);
     along->length = (int64_t)left;
     size_t kept = 0;
     for (size_t i = 0; i < along->count; i++) {
-        stretch whole = along->stretches[i];
+        ml_stretch whole = along->stretches[i];
         uint64_t skipped = ml_min(skip, (uint64_t)whole.length);
         uint64_t taken = ml_min(left, (uint64_t)whole.length - skipped);
         if (taken)
-            along->stretches[kept++] = (stretch){whole.start + (int64_t)skipped, (int64_t)taken,
-                                                 along->length - (int64_t)left};
+            along->stretches[kept++] = (ml_stretch){whole.start + (int64_t)skipped, (int64_t)taken,
+                                                    along->length - (int64_t)left};
         skip -= skipped;
         left -= taken;
     }
@@ -129,7 +106,7 @@ static maploc_status choose(cutter *cut, const maploc_tensor *tensor, const ml_r
     return MAPLOC_OK;
 }
 
-static bool is_whole(const maploc_tensor *tensor, const choice *choices) {
+static bool is_whole(const maploc_tensor *tensor, const ml_choice *choices) {
     for (size_t dim = 0; dim < tensor->ndim; dim++)
         if (choices[dim].length != tensor->shape[dim] || choices[dim].count > 1) return false;
     return true;
@@ -150,7 +127,7 @@ static maploc_status apply_pitch(ml_draft *draft, const maploc_tensor *tensor, s
                    tensor->name, pitch, row_bytes);
 }
 
-static maploc_status reshape(ml_draft *draft, maploc_tensor *tensor, const choice *choices,
+static maploc_status reshape(ml_draft *draft, maploc_tensor *tensor, const ml_choice *choices,
                              size_t pitch) {
     size_t ndim = tensor->ndim;
     int64_t *shape = ML_NEW(&draft->plan->arena, int64_t, 2 * ndim);
@@ -167,11 +144,11 @@ static maploc_status reshape(ml_draft *draft, maploc_tensor *tensor, const choic
 }
 
 /* `number` picks one stretch of each dimension, the last counting fastest. */
-static maploc_status add_part(cutter *cut, ml_pieces whole, size_t number, const choice *choices,
+static maploc_status add_part(cutter *cut, ml_pieces whole, size_t number, const ml_choice *choices,
                               const maploc_tensor *before, const maploc_tensor *after) {
     uint64_t to = 0;
     for (size_t dim = before->ndim; dim-- > 0; number /= choices[dim].count) {
-        const stretch *chosen = &choices[dim].stretches[number % choices[dim].count];
+        const ml_stretch *chosen = &choices[dim].stretches[number % choices[dim].count];
         cut->dims.items[dim] = (ml_dim){.length = (uint64_t)before->shape[dim],
                                         .start = (uint64_t)chosen->start,
                                         .count = (uint64_t)chosen->length,
@@ -185,7 +162,7 @@ static maploc_status add_part(cutter *cut, ml_pieces whole, size_t number, const
     return status;
 }
 
-static maploc_status add_parts(cutter *cut, ml_pieces whole, const choice *choices,
+static maploc_status add_parts(cutter *cut, ml_pieces whole, const ml_choice *choices,
                                const maploc_tensor *before, const maploc_tensor *after) {
     size_t count = after->numel > 0;
     for (size_t dim = 0; dim < after->ndim && count <= MOST_PARTS; dim++)
@@ -199,7 +176,7 @@ static maploc_status add_parts(cutter *cut, ml_pieces whole, const choice *choic
 }
 
 /* Pieces that are right as they are, but for a cast, are shared with the entry. */
-static maploc_status assemble(cutter *cut, size_t position, const choice *choices) {
+static maploc_status assemble(cutter *cut, size_t position, const ml_choice *choices) {
     ml_draft *draft = cut->draft;
     const maploc_tensor *tensor = &draft->tensors[position];
     ml_item *item = &draft->items[position];
@@ -220,7 +197,7 @@ static maploc_status assemble(cutter *cut, size_t position, const choice *choice
     return MAPLOC_OK;
 }
 
-static maploc_status make_cut(cutter *cut, size_t position, const choice *choices) {
+static maploc_status make_cut(cutter *cut, size_t position, const ml_choice *choices) {
     ml_draft *draft = cut->draft;
     const maploc_binding *binding = draft->items[position].bound ? draft->bindings[position] : NULL;
     ML_TRY(reshape(draft, &draft->tensors[position], choices, binding ? binding->row_pitch : 0));
@@ -234,7 +211,7 @@ static maploc_status cut_dependents(cutter *cut, const ml_item *owner) {
         const ml_dependent *dependent = &owner->entry->dependents[i];
         const maploc_tensor *channels = &dependent->entry.tensor;
         assert(dependent->dim < saved->ndim);
-        const choice *along = &cut->choices.items[dependent->dim];
+        const ml_choice *along = &cut->choices.items[dependent->dim];
         if (channels->ndim != 1 || channels->shape[0] != saved->shape[dependent->dim])
             return ml_fail(cut->draft->error, MAPLOC_ERROR_CORRUPT,
                            "tensor \"%.200s\" does not have one scale and zero point per channel",
@@ -242,54 +219,6 @@ static maploc_status cut_dependents(cutter *cut, const ml_item *owner) {
         if (!is_whole(channels, along)) ML_TRY(make_cut(cut, owner->first_dependent + i, along));
     }
     return MAPLOC_OK;
-}
-
-/* The signature of the choices, counted in blocks where `block` is not NULL. */
-static uint64_t sign(const maploc_tensor *tensor, const choice *choices, const int64_t *block) {
-    uint64_t signature = 0;
-    for (size_t dim = 0; dim < tensor->ndim; dim++) {
-        int64_t size = block ? block[dim] : 1, first, count, all;
-        ml_blocks_under(size, 0, tensor->shape[dim], &first, &all);
-        for (const stretch *each = choices[dim].stretches;
-             each < choices[dim].stretches + choices[dim].count; each++) {
-            if (!ml_blocks_under(size, each->start, each->length, &first, &count) ||
-                each->to % size)
-                return BREAKS_BLOCKS;
-            if (count < all || choices[dim].count > 1)
-                signature = ((signature * 31 + dim + 1) * 1000003 + (uint64_t)first) * 1000003 +
-                            (uint64_t)count;
-        }
-    }
-    return signature;
-}
-
-static maploc_status note_signatures(cutter *cut, size_t position) {
-    const ml_entry *entry = cut->draft->items[position].entry;
-    const ml_block_scale *scale;
-    ML_TRY(ml_block_scale_of(cut->draft, entry, &scale));
-    cut->signatures[position].own = sign(&entry->tensor, cut->choices.items, NULL);
-    if (scale)
-        cut->signatures[position].of_scale = sign(&entry->tensor, cut->choices.items, scale->block);
-    return MAPLOC_OK;
-}
-
-static maploc_status warn_of_parted_scales(const cutter *cut) {
-    ml_draft *draft = cut->draft;
-    ml_tally parted = {0};
-    for (size_t i = 0; cut->signatures && i < draft->named_count; i++) {
-        const maploc_tensor *weight = &draft->tensors[i];
-        uint64_t needed = cut->signatures[i].of_scale;
-        if (!needed) continue;
-        size_t scale = ml_find_scale_of(draft->taken_names, weight->name, weight->name_length);
-        if (needed == BREAKS_BLOCKS ||
-            (scale != ML_NOT_FOUND && cut->signatures[scale].own != needed))
-            ml_tally_add(&parted, weight);
-    }
-    if (parted.count == 0) return MAPLOC_OK;
-    return ml_warn(draft, MAPLOC_FINDING_UNSCALED, parted.first->name,
-                   "a range or slice parts the float8 weight %s from its block scale; cut both at "
-                   "whole blocks, as a layout's shard step does with a unit, or dequantize first",
-                   ml_tally_name(&parted).text);
 }
 
 static maploc_status cut_tensor(cutter *cut, size_t position) {
@@ -311,7 +240,8 @@ static maploc_status cut_tensor(cutter *cut, size_t position) {
                        "tensor \"%.200s\" is %s, whose elements share bytes; load it whole, with "
                        "no range, slice or row_pitch",
                        tensor->name, maploc_dtype_name(tensor->dtype));
-    if (!whole) ML_TRY(note_signatures(cut, position));
+    if (!whole)
+        ML_TRY(ml_sign_cut(draft, item->entry, cut->choices.items, &cut->signatures[position]));
     ML_TRY(cut_dependents(cut, item));
     return make_cut(cut, position, cut->choices.items);
 }
@@ -325,10 +255,10 @@ static maploc_status cut_all(cutter *cut) {
         return ml_fail(draft->error, MAPLOC_ERROR_ARGUMENT,
                        "a slice rule needs a rank and a world; give both");
     if ((cut->ranges || cut->slices) &&
-        !(cut->signatures = ML_NEW(&draft->scratch, signatures, draft->named_count)))
+        !(cut->signatures = ML_NEW(&draft->scratch, ml_cut_signatures, draft->named_count)))
         return ml_fail_memory(draft->error);
     for (size_t i = 0; i < draft->named_count; i++) ML_TRY(cut_tensor(cut, i));
-    return warn_of_parted_scales(cut);
+    return cut->signatures ? ml_warn_of_parted_scales(draft, cut->signatures) : MAPLOC_OK;
 }
 
 maploc_status ml_cut_tensors(ml_draft *draft) {
