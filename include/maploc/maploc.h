@@ -826,6 +826,7 @@ MAPLOC_API maploc_report *maploc_remap(const maploc_index *index, const char *ou
 }
 #endif
 
+#include <maploc/cursor.h>
 #include <maploc/layout.h>
 #include <maploc/storage.h>
 #include <maploc/store.h>

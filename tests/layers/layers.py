@@ -22,9 +22,11 @@ MAY_INCLUDE = {
     "plan": {"base", "source", "piece", "catalog"},
     "transfer": {"base", "source", "piece", "device", "catalog", "plan"},
     "model": {"base", "source", "piece", "device", "catalog", "plan", "transfer"},
+    "cursor": {"base", "source", "piece", "catalog", "format", "plan", "transfer"},
     "check": {"base", "source", "piece", "pickle", "catalog", "format", "plan"},
     "remap": {"base", "source", "piece", "pickle", "catalog", "format", "plan", "check"},
-    "api": {"base", "source", "piece", "device", "catalog", "format", "plan", "transfer", "model", "remap", "check"},
+    "api": {"base", "source", "piece", "device", "catalog", "format", "plan", "transfer", "model", "remap", "check"}
+    | {"cursor"},
     "cli": set(),
 }
 

@@ -1,0 +1,141 @@
+/* The public cursor: it deals the tensors out to windows of its own memory. */
+#include "cursor/cursor.h"
+
+#include "api/plan.h"
+#include "base/pages.h"
+#include "cursor/row_major.h"
+#include "transfer/task.h"
+#include "transfer/workspace.h"
+
+#include <stdlib.h>
+
+#define LARGEST_DEFAULT_WINDOW (64 * ML_MIB)
+
+enum {
+    PART_ALIGNMENT = 64,
+    MOST_PARTS = 4096, /* of a window */
+    JOBS_PER_THREAD = 4
+};
+
+struct maploc_cursor {
+    ml_cursor reading;
+    unsigned char *window;
+    size_t window_bytes;
+    maploc_part *parts;
+    ml_window_part *wanted; /* for each part */
+    size_t part_count;
+    size_t position; /* with `start`, where the next window begins */
+    uint64_t start;
+    bool ended;
+    maploc_error failure;
+};
+
+static size_t choose_window_bytes(const ml_cursor *reading, size_t asked) {
+    size_t threads = reading->options.threads ? reading->options.threads : ml_default_threads();
+    if (!asked) asked = ml_min(threads * JOBS_PER_THREAD * ML_JOB_BYTES, LARGEST_DEFAULT_WINDOW);
+    uint64_t all = ml_add_saturating(reading->total, reading->count * PART_ALIGNMENT);
+    return ml_max(ml_min(asked, all) / PART_ALIGNMENT, 1) * PART_ALIGNMENT;
+}
+
+static maploc_status begin(maploc_cursor *cursor, const maploc_plan *plan,
+                           const maploc_tensor *const *tensors, size_t count, size_t window_bytes,
+                           maploc_error *error) {
+    if (!tensors) count = plan->plan->named_count;
+    for (size_t i = 0; tensors && i < count; i++)
+        if (!ml_plan_has_tensor(plan->plan, tensors[i]))
+            return ml_fail(error, MAPLOC_ERROR_ARGUMENT,
+                           "tensor %zu of the list is not the plan's; take it from "
+                           "maploc_plan_find or maploc_plan_tensor_at",
+                           i);
+    ml_cursor *reading = &cursor->reading;
+    ML_TRY(
+        ml_cursor_begin(reading, plan->index, plan->plan, tensors, count, &plan->options, error));
+    cursor->parts = ML_NEW(&reading->arena, maploc_part, ml_min(count, MOST_PARTS));
+    cursor->wanted = ML_NEW(&reading->arena, ml_window_part, ml_min(count, MOST_PARTS));
+    cursor->window_bytes = choose_window_bytes(reading, window_bytes);
+    cursor->window = ml_pages_allocate(cursor->window_bytes);
+    return cursor->parts && cursor->wanted && cursor->window ? MAPLOC_OK : ml_fail_memory(error);
+}
+
+maploc_cursor *maploc_cursor_new(const maploc_plan *plan, const maploc_tensor *const *tensors,
+                                 size_t count, size_t window_bytes, maploc_error *error) {
+    maploc_error spare;
+    error = ml_error_begin(error, &spare);
+    if (!plan) {
+        ml_error_set(error, MAPLOC_ERROR_ARGUMENT,
+                     "the plan is NULL; get one from maploc_plan_new");
+        return NULL;
+    }
+    maploc_cursor *cursor = calloc(1, sizeof *cursor);
+    maploc_status status =
+        cursor ? begin(cursor, plan, tensors, count, window_bytes, error) : ml_fail_memory(error);
+    if (status == MAPLOC_OK) return cursor;
+    ml_error_in_file(error, plan->plan->catalog->name);
+    maploc_cursor_free(cursor);
+    return NULL;
+}
+
+void maploc_cursor_free(maploc_cursor *cursor) {
+    if (!cursor) return;
+    ml_pages_free(cursor->window, cursor->window_bytes);
+    ml_cursor_free(&cursor->reading);
+    free(cursor);
+}
+
+/* A tensor that one window can hold is not cut, if it is transposed or in pieces: both of its parts
+ * might read all of its bytes. */
+static bool waits_for_next_window(const maploc_cursor *cursor, const ml_cursor_tensor *next,
+                                  size_t used) {
+    size_t nbytes = next->tensor->nbytes;
+    return used > 0 && next->pieces.count > 0 && nbytes > cursor->window_bytes - used &&
+           (next->pieces.count > 1 || next->pieces.items->rank > 0);
+}
+
+static void deal_parts(maploc_cursor *cursor) {
+    size_t used = 0;
+    while (cursor->position < cursor->reading.count && cursor->part_count < MOST_PARTS &&
+           used < cursor->window_bytes) {
+        const ml_cursor_tensor *next = &cursor->reading.tensors[cursor->position];
+        if (waits_for_next_window(cursor, next, used)) return;
+        uint64_t left = next->pieces.count ? next->tensor->nbytes - cursor->start : 0;
+        size_t nbytes = ml_min(left, cursor->window_bytes - used);
+        void *data = nbytes ? cursor->window + used : NULL;
+        cursor->wanted[cursor->part_count] =
+            (ml_window_part){cursor->position, cursor->start, nbytes, data};
+        cursor->parts[cursor->part_count++] =
+            (maploc_part){next->tensor, cursor->position, cursor->start, nbytes, data};
+        used += ml_round_up(nbytes, PART_ALIGNMENT);
+        cursor->position += nbytes == left;
+        cursor->start = nbytes == left ? 0 : cursor->start + nbytes;
+    }
+}
+
+static maploc_status advance(maploc_cursor *cursor, maploc_error *error) {
+    deal_parts(cursor);
+    if (cursor->part_count > 0)
+        return ml_cursor_fill(&cursor->reading, cursor->wanted, cursor->part_count, error);
+    cursor->ended = true;
+    return ml_cursor_end(&cursor->reading, error);
+}
+
+maploc_status maploc_cursor_next(maploc_cursor *cursor, size_t *part_count, maploc_error *error) {
+    maploc_error spare;
+    error = ml_error_begin(error, &spare);
+    if (part_count) *part_count = 0;
+    if (!cursor || !part_count)
+        return ml_fail(error, MAPLOC_ERROR_ARGUMENT,
+                       "the cursor or the place for the count is NULL");
+    cursor->part_count = 0;
+    if (!cursor->ended && advance(cursor, &cursor->failure) != MAPLOC_OK) {
+        ml_error_in_file(&cursor->failure, cursor->reading.index->catalog->name);
+        cursor->ended = true;
+        cursor->part_count = 0;
+    }
+    if (cursor->failure.code != MAPLOC_OK) *error = cursor->failure;
+    *part_count = cursor->part_count;
+    return error->code;
+}
+
+const maploc_part *maploc_cursor_part_at(const maploc_cursor *cursor, size_t position) {
+    return cursor && position < cursor->part_count ? &cursor->parts[position] : NULL;
+}

@@ -1,0 +1,130 @@
+#include "cursor/cursor.h"
+
+#include "base/checked.h"
+#include "base/text.h"
+#include "cursor/row_major.h"
+#include "plan/work/expansion.h"
+#include "transfer/transfer.h"
+
+#include <assert.h>
+
+static maploc_status confirm(const ml_cursor *cursor, maploc_status status, maploc_error *error) {
+    return cursor->index ? ml_index_confirm(cursor->index, status, error) : status;
+}
+
+static maploc_status add_tensor(ml_cursor *cursor, const ml_plan *plan, const maploc_tensor *tensor,
+                                ml_expansion *expansion, maploc_error *error) {
+    ml_cursor_tensor *added = &cursor->tensors[cursor->count++];
+    added->tensor = tensor;
+    ML_TRY(ml_row_major_pieces(plan, tensor, &cursor->assembler, &added->pieces, error));
+    if (added->pieces.count > 0) cursor->total = ml_add_saturating(cursor->total, tensor->nbytes);
+    if (!ml_plan_has_tensor(plan, tensor)) return MAPLOC_OK;
+    if (!ml_expansion_add(expansion, added->pieces, true)) return ml_fail_memory(error);
+    uint64_t limit = ml_expansion_limit(plan->catalog, &cursor->options);
+    if (ml_expansion_bytes(expansion) <= limit) return MAPLOC_OK;
+    return ml_fail(error, MAPLOC_ERROR_LIMIT,
+                   "writing out tensors such as \"%.200s\", which repeat elements or share them "
+                   "with others, adds more than %s; exclude them, or raise "
+                   "options.max_expanded_bytes",
+                   tensor->name, ml_size_name(limit).text);
+}
+
+maploc_status ml_cursor_begin(ml_cursor *cursor, const maploc_index *index, const ml_plan *plan,
+                              const maploc_tensor *const *tensors, size_t count,
+                              const maploc_options *options, maploc_error *error) {
+    *cursor = (ml_cursor){.index = index, .options = *options, .assembler.arena = &cursor->arena};
+    cursor->tensors = ML_NEW(&cursor->arena, ml_cursor_tensor, count);
+    maploc_status status =
+        cursor->tensors ? confirm(cursor, MAPLOC_OK, error) : ml_fail_memory(error);
+    ml_expansion expansion = {0};
+    for (size_t i = 0; i < count && status == MAPLOC_OK; i++)
+        status =
+            add_tensor(cursor, plan, tensors ? tensors[i] : &plan->tensors[i], &expansion, error);
+    ml_expansion_free(&expansion);
+    cursor->assembler.arena = &cursor->window_arena;
+    return status;
+}
+
+/* A fill counts the bytes that it reads, and the cursor those that it gives. The total is kept for
+ * the end, since it says that all is verified. */
+static maploc_status on_progress(uint64_t done, uint64_t total, void *user) {
+    const ml_cursor *cursor = user;
+    if (cursor->total == 0) return MAPLOC_OK;
+    double share = total ? (double)done / (double)total : 1;
+    uint64_t given = cursor->done + (uint64_t)(share * (double)cursor->filling);
+    return cursor->options.progress(ml_min(given, cursor->total - 1), cursor->total,
+                                    cursor->options.progress_user);
+}
+
+static maploc_options options_of_fill(ml_cursor *cursor) {
+    maploc_options options = cursor->options;
+    if (options.progress) options.progress = on_progress;
+    options.progress_user = cursor;
+    return options;
+}
+
+static maploc_status cut_part(ml_cursor *cursor, const ml_window_part *part, ml_buffer *buffer,
+                              maploc_error *error) {
+    assert(part->position < cursor->count);
+    const ml_cursor_tensor *whole = &cursor->tensors[part->position];
+    const maploc_tensor *tensor = whole->tensor;
+    size_t size = maploc_dtype_size(tensor->dtype);
+    assert(whole->pieces.count > 0 && ml_within(part->start, part->nbytes, tensor->nbytes));
+    assert(part->start % size == 0 && part->nbytes % size == 0);
+    *buffer = (ml_buffer){.pieces = whole->pieces.items,
+                          .piece_count = whole->pieces.count,
+                          .destination = ML_TO_CALLER,
+                          .device = maploc_cpu(),
+                          .nbytes = part->nbytes,
+                          .address = part->to,
+                          .name = tensor->name};
+    if (part->nbytes == tensor->nbytes) return MAPLOC_OK;
+    const ml_dim taken = {.length = tensor->nbytes / size,
+                          .start = part->start / size,
+                          .count = part->nbytes / size,
+                          .stride = 1};
+    ML_TRY(ml_assembler_add(&cursor->assembler, whole->pieces, &taken, 1, 0, error));
+    ml_piece *pieces;
+    ML_TRY(ml_assembler_finish(&cursor->assembler, &pieces, &buffer->piece_count, error));
+    buffer->pieces = pieces;
+    return MAPLOC_OK;
+}
+
+maploc_status ml_cursor_fill(ml_cursor *cursor, const ml_window_part *parts, size_t count,
+                             maploc_error *error) {
+    ml_arena_clear(&cursor->window_arena);
+    ml_work work = {.buffers = ML_NEW(&cursor->window_arena, ml_buffer, count)};
+    ml_buffer_data *data = ML_NEW(&cursor->window_arena, ml_buffer_data, count);
+    if (!work.buffers || !data) return ml_fail_memory(error);
+    for (const ml_window_part *part = parts; part < parts + count; part++) {
+        if (part->nbytes == 0) continue;
+        data[work.buffer_count].data = part->to;
+        ML_TRY(cut_part(cursor, part, &work.buffers[work.buffer_count++], error));
+        cursor->filling += part->nbytes;
+    }
+    const maploc_options options = options_of_fill(cursor);
+    maploc_status status = ml_fill_window(&cursor->windows, &work, data, &options, error);
+    cursor->done += cursor->filling;
+    cursor->filling = 0;
+    /* Asking a store may be a round trip, so a window that succeeds leaves that to the end. */
+    return status == MAPLOC_OK ? status : confirm(cursor, status, error);
+}
+
+maploc_status ml_cursor_end(ml_cursor *cursor, maploc_error *error) {
+    const maploc_options options = options_of_fill(cursor);
+    bool verified;
+    maploc_status status = ml_fill_windows_end(&cursor->windows, &options, &verified, error);
+    ML_TRY(confirm(cursor, status, error));
+    if (!options.progress) return MAPLOC_OK;
+    status = cursor->options.progress(cursor->total, cursor->total, cursor->options.progress_user);
+    if (status == MAPLOC_OK) return MAPLOC_OK;
+    return ml_fail(error, status, "cancelled: the progress callback returned \"%s\"",
+                   maploc_status_name(status));
+}
+
+void ml_cursor_free(ml_cursor *cursor) {
+    ml_assembler_free(&cursor->assembler);
+    ml_windows_free(&cursor->windows);
+    ml_arena_free(&cursor->window_arena);
+    ml_arena_free(&cursor->arena);
+}
