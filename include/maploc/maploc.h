@@ -755,7 +755,9 @@ typedef enum maploc_finding_kind {
     MAPLOC_FINDING_NEAR_KEY = 19,        /* a dict's key differs from a tag by case or spaces */
     MAPLOC_FINDING_NO_TENSOR = 20,       /* the rules leave no tensor */
     MAPLOC_FINDING_UNSCALED = 21,        /* float8 weights no longer go with their scales */
-    MAPLOC_FINDING_RANK_SHARD = 22       /* a tensor is one rank's shard of a larger one */
+    MAPLOC_FINDING_RANK_SHARD = 22,      /* a tensor is one rank's shard of a larger one */
+    MAPLOC_FINDING_LEFT_OUT = 23,        /* the input has something that the output lacks */
+    MAPLOC_FINDING_OVERFLOW = 24         /* a cast has turned finite values into infinities */
 } maploc_finding_kind;
 
 /* Library-owned, and valid as long as its report. Text that does not apply is NULL. */
@@ -769,6 +771,7 @@ typedef struct maploc_finding {
     const char *method;
     const char *record; /* the archive's entry */
     size_t line;        /* in that entry, from 1; else 0 */
+    uint64_t count;     /* of the values that are left out or have overflowed; else 0 */
 } maploc_finding;
 
 /* A list of findings. It outlives its index or plan, and the caller frees it. The functions that
@@ -831,5 +834,6 @@ MAPLOC_API maploc_report *maploc_remap(const maploc_index *index, const char *ou
 #include <maploc/storage.h>
 #include <maploc/store.h>
 #include <maploc/workspace.h>
+#include <maploc/write.h>
 
 #endif

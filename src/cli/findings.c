@@ -4,6 +4,8 @@
 #include "json.h"
 #include "text.h"
 
+#include <inttypes.h>
+
 static const char *severity_name(maploc_severity severity) {
     return severity == MAPLOC_PROBLEM ? "problem" : severity == MAPLOC_WARNING ? "warning" : "note";
 }
@@ -36,6 +38,7 @@ void print_findings_member(const maploc_report *report) {
         print_json_member(stdout, "method", finding->method);
         print_json_member(stdout, "record", finding->record);
         if (finding->line) printf(", \"line\": %zu", finding->line);
+        if (finding->count) printf(", \"count\": %" PRIu64, finding->count);
         putchar('}');
     }
     putchar(']');

@@ -6,7 +6,7 @@
 #include "base/report.h"
 #include "base/text.h"
 #include "remap/job.h"
-#include "remap/zip_writer.h"
+#include "write/zip_writer.h"
 
 #include <stdlib.h>
 

@@ -21,7 +21,7 @@ static bool leaves_type(const ml_remap_job *job, const ml_tag *type) {
         const char *tag = catalog->storages.items[0].saved;
         if (!ml_tag_make(tag, strlen(tag), -1, &saved)) saved = *type;
     }
-    ml_tag target = ml_targets_look_up(&job->targets, &saved);
+    ml_tag target = ml_retag_look_up(&job->targets.retag, &saved);
     return target.text[0] && !ml_tag_has_type(target.text, type->text);
 }
 
@@ -36,7 +36,7 @@ static maploc_status warn(ml_remap_job *job, const ml_use *use, const char *how,
 }
 
 static maploc_status settle_call(ml_remap_job *job, const ml_use *use, maploc_error *error) {
-    ml_tag of_host = ml_targets_look_up(&job->targets, &(ml_tag){"cpu"});
+    ml_tag of_host = ml_retag_look_up(&job->targets.retag, &(ml_tag){"cpu"});
     if (ml_fault_anywhere(use)) return warn(job, use, ml_fault_anywhere(use), "", error);
     if (ml_fault_off_host(use))
         return leaves_type(job, &use->device) ? warn(job, use, ". ", ml_fault_off_host(use), error)
@@ -59,11 +59,11 @@ maploc_status ml_settle_use(ml_remap_job *job, const ml_use *use, ml_tag *target
                             maploc_error *error) {
     *target = (ml_tag){""};
     if (use->how != ML_CODE_LITERAL) return settle_call(job, use, error);
-    ml_tag wanted = ml_targets_look_up(&job->targets, &use->device);
+    ml_tag wanted = ml_retag_look_up(&job->targets.retag, &use->device);
     bool differs = wanted.text[0] && strcmp(wanted.text, use->device.text) != 0;
     if (ml_use_keeps_host(use) || use->way_out) {
         job->targets.matched |= differs;
-        if (!differs || (ml_use_keeps_host(use) && job->targets.device)) return MAPLOC_OK;
+        if (!differs || (ml_use_keeps_host(use) && job->targets.retag.device)) return MAPLOC_OK;
         return warn(job, use, ", which stays. ",
                     ml_use_keeps_host(use)
                         ? "PyTorch takes the lengths of a packed sequence, and the like, only there"
@@ -114,9 +114,9 @@ static maploc_status review_use(const ml_use *use, const ml_visit *visit, void *
     review *values = user;
     ml_remap_job *job = values->job;
     bool is_device = visit && visit->value->type == MAPLOC_VALUE_DEVICE && !use->way_out;
-    ml_tag target = ml_targets_look_up(&job->targets, &use->device);
+    ml_tag target = ml_retag_look_up(&job->targets.retag, &use->device);
     /* A pickle shares one torch.device among all attributes that are equal, so none can stay. */
-    if (is_device && ml_use_keeps_host(use) && !job->targets.device && is_off_host(&target))
+    if (is_device && ml_use_keeps_host(use) && !job->targets.retag.device && is_off_host(&target))
         return warn(job, use, ", which is rewritten although lengths or indices go there. ",
                     "PyTorch takes those only on the CPU: set the attribute back after loading",
                     error);
@@ -139,7 +139,7 @@ static const char *hidden_devices(const ml_remap_job *job, const char *name) {
     if (strcmp(name, "torch._C.Generator") == 0 || strcmp(name, "torch.Generator") == 0)
         return "whose state suits one type of device and must itself be on the CPU, so PyTorch "
                "may refuse the output; if so, save its seed instead";
-    ml_tag of_host = ml_targets_look_up(&job->targets, &(ml_tag){"cpu"});
+    ml_tag of_host = ml_retag_look_up(&job->targets.retag, &(ml_tag){"cpu"});
     if (strcmp(name, "torch.nn.utils.rnn.PackedSequence") == 0 && is_off_host(&of_host))
         return "whose batch_sizes must be on the CPU, so PyTorch will refuse the output; keep the "
                "file, and move the sequence with .to() after loading";
@@ -168,7 +168,7 @@ static maploc_status review_tensors(ml_remap_job *job, maploc_error *error) {
         const char *why = ml_why_host_only(&job->script, tensor);
         ml_tag saved;
         if (!why || !ml_tag_make(tensor->saved, strlen(tensor->saved), -1, &saved)) continue;
-        ml_tag target = ml_targets_look_up(&job->targets, &saved);
+        ml_tag target = ml_retag_look_up(&job->targets.retag, &saved);
         if (!is_off_host(&target)) continue;
         maploc_finding finding = {MAPLOC_FINDING_HOST_ONLY, MAPLOC_WARNING, .name = tensor->name,
                                   .device = target.text};

@@ -81,7 +81,8 @@ static maploc_status warn_of_targets(const ml_remap_job *job, maploc_error *erro
     if (targets->meta_stayed)
         ML_TRY(ml_report_add(job->report, &finding, error,
                              "tensors saved on meta have no data, so they stay on meta"));
-    if (targets->device || targets->matched || !targets->first_saved.text[0]) return MAPLOC_OK;
+    if (targets->retag.device || targets->matched || !targets->first_saved.text[0])
+        return MAPLOC_OK;
     finding.device = targets->first_saved.text;
     return ml_report_add(job->report, &finding, error,
                          "no device was changed: the dict's keys must match exactly, and the file "

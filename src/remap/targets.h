@@ -2,10 +2,7 @@
 #ifndef ML_REMAP_TARGETS_H
 #define ML_REMAP_TARGETS_H
 
-#include "check/tag.h"
-#include "plan/policy/map.h"
-
-struct ml_facts;
+#include "write/retag.h"
 
 typedef enum ml_role {
     ML_ROLE_STORAGE, /* it says where a tensor is */
@@ -13,10 +10,7 @@ typedef enum ml_role {
 } ml_role;
 
 typedef struct ml_targets {
-    ml_map map;
-    const char *device; /* the one target, or NULL for a dict */
-    maploc_device_text device_name;
-    const struct ml_facts *facts;
+    ml_retag retag;
 
     /* What the lookups have met. */
     bool matched, meta_stayed;
@@ -25,16 +19,12 @@ typedef struct ml_targets {
 } ml_targets;
 
 /* Refuses the maps that need a plan. Free the targets after a failure too. */
-maploc_status ml_targets_read(maploc_map map, const maploc_policy *policy,
-                              const struct ml_facts *facts, ml_targets *targets,
-                              maploc_error *error);
+maploc_status ml_targets_read(maploc_map map, const maploc_policy *policy, const ml_facts *facts,
+                              ml_targets *targets, maploc_error *error);
 void ml_targets_free(ml_targets *targets);
 
 /* Leaves `target` empty where the device stays as it is. */
 maploc_status ml_target_of(ml_targets *targets, const ml_tag *saved, ml_role role, ml_tag *target,
                            maploc_error *error);
-
-/* Where a storage with this tag would go; empty if the map does not say. */
-ml_tag ml_targets_look_up(const ml_targets *targets, const ml_tag *saved);
 
 #endif

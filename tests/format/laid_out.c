@@ -1,6 +1,6 @@
 #include "format/laid_out.h"
 
-#include "remap/zip_writer.h"
+#include "write/zip_writer.h"
 
 #include <stdio.h>
 #include <zlib.h>

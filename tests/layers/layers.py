@@ -24,8 +24,22 @@ MAY_INCLUDE = {
     "model": {"base", "source", "piece", "device", "catalog", "plan", "transfer"},
     "cursor": {"base", "source", "piece", "catalog", "format", "plan", "transfer"},
     "check": {"base", "source", "piece", "pickle", "catalog", "format", "plan"},
-    "remap": {"base", "source", "piece", "pickle", "catalog", "format", "plan", "check"},
-    "api": {"base", "source", "piece", "device", "catalog", "format", "plan", "transfer", "model", "remap", "check"}
+    "write": {"base", "source", "piece", "pickle", "device", "catalog", "format", "plan", "transfer", "model", "check"},
+    "remap": {"base", "source", "piece", "pickle", "catalog", "format", "plan", "check", "write"},
+    "api": {
+        "base",
+        "source",
+        "piece",
+        "device",
+        "catalog",
+        "format",
+        "plan",
+        "transfer",
+        "model",
+        "write",
+        "remap",
+        "check",
+    }
     | {"cursor"},
     "cli": set(),
 }

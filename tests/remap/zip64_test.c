@@ -2,7 +2,7 @@
  * the suite stands in for write(), and seeks over runs of zeros. */
 #include "base/checked.h"
 #include "remap/support.h"
-#include "remap/zip_writer.h"
+#include "write/zip_writer.h"
 
 #include <unistd.h>
 #include <zip.h>

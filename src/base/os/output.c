@@ -2,81 +2,48 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/os/file.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
-    MAX_LINKS = 40,
-    MAX_NAME_ATTEMPTS = 10000,
+    BUFFER_BYTES = 128 * ML_KIB,
     WRITEBACK_BYTES = 16 * ML_MIB
 };
 
 struct ml_output {
     ml_bytes *memory; /* if set, no field but `written` is used */
-    const char *path;
-    int folder, file;
-    char name[PATH_MAX];  /* in `folder` */
-    char temporary[48];   /* in `folder`; empty while the file has no name */
-    char nameless[32];    /* the path by which a file without a name can be linked */
-    struct stat replaced; /* zeroed if there is nothing to replace */
+    const ml_output_path *to;
+    ml_output_path *own; /* `to`, unless the file is part of a folder */
+    int file;
+    ml_temporary_name temporary;
+    char nameless[32]; /* the path by which a file without a name can be linked */
     uint64_t size_limit;
     uint64_t written, written_back;
     size_t buffered;
-    unsigned char buffer[128 * ML_KIB];
+    unsigned char *buffer; /* NULL once the file is complete */
+    bool synced;
 };
 
 static maploc_status fail(const ml_output *output, int number, maploc_error *error) {
-    ml_error_set_system(error, MAPLOC_ERROR_IO, number, "cannot write \"%.500s\"", output->path);
-    if (number == ENOSPC || number == EDQUOT || number == EFBIG)
-        ml_error_append(error, ". Nothing was changed; make room for a second copy of the "
-                               "checkpoint, or write to another disk");
-    return MAPLOC_ERROR_IO;
-}
-
-/* Moves `folder` and `name` to the last step of `path`, which is cut up. Gives an errno or 0. */
-static int step_to(ml_output *output, char *path) {
-    char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
-    if (!*name) return slash ? EISDIR : ENOENT;
-    memcpy(output->name, name, strlen(name) + 1);
-    if (slash) slash[1] = '\0';
-    int folder = openat(output->folder, slash ? path : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0) return errno;
-    if (output->folder >= 0) close(output->folder);
-    output->folder = folder;
-    return 0;
-}
-
-/* Follows links by hand, since the last may point to a file that is not there yet. */
-static int locate(ml_output *output) {
-    char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%s", output->path) >= PATH_MAX) return ENAMETOOLONG;
-    for (int links = 0; links < MAX_LINKS; links++) {
-        int number = step_to(output, path);
-        if (number) return number;
-        ssize_t length = readlinkat(output->folder, output->name, path, sizeof path - 1);
-        if (length < 0) return errno == EINVAL || errno == ENOENT ? 0 : errno;
-        path[length] = '\0';
-    }
-    return ELOOP;
+    return ml_output_path_fail(output->to, number, error);
 }
 
 /* What replaces a private file must not be readable while it is written. */
 static mode_t first_mode(const ml_output *output) {
-    return output->replaced.st_mode ? 0600 : 0666;
+    return output->own && output->own->replaced.st_mode ? 0600 : 0666;
 }
 
 static bool create_nameless(ml_output *output) {
-    int file = openat(output->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, first_mode(output));
+    int file =
+        openat(output->to->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, first_mode(output));
     if (file < 0) return false;
     snprintf(output->nameless, sizeof output->nameless, "/proc/self/fd/%d", file);
     bool linkable = access(output->nameless, F_OK) == 0;
@@ -85,58 +52,68 @@ static bool create_nameless(ml_output *output) {
     return linkable;
 }
 
-/* Links the file under a free temporary name, or creates it there. Gives an errno or 0. */
-static int take_temporary_name(ml_output *output) {
-    int number = EEXIST;
-    for (int attempt = 0; number == EEXIST && attempt < MAX_NAME_ATTEMPTS; attempt++) {
-        char *name = output->temporary;
-        snprintf(name, sizeof output->temporary, ".maploc-%ld-%d.tmp", (long)getpid(), attempt);
-        int result;
-        if (output->file >= 0)
-            result = linkat(AT_FDCWD, output->nameless, output->folder, name, AT_SYMLINK_FOLLOW);
-        else
-            result = output->file = openat(
-                output->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, first_mode(output));
-        number = result < 0 ? errno : 0;
-    }
-    if (number) output->temporary[0] = '\0';
-    return number;
+static int link_nameless(const ml_output *output, int folder, const char *name) {
+    return linkat(AT_FDCWD, output->nameless, folder, name, AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
+}
+
+/* Links the file under this name, or creates it there. */
+static int take_name(const char *name, void *user) {
+    ml_output *output = user;
+    if (output->file >= 0) return link_nameless(output, output->to->folder, name);
+    output->file = openat(output->to->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                          first_mode(output));
+    return output->file < 0 ? errno : 0;
 }
 
 static maploc_status create(ml_output *output, maploc_error *error) {
-    if (stat(output->path, &output->replaced) != 0)
-        output->replaced.st_mode = 0;
-    else if (!S_ISREG(output->replaced.st_mode))
-        return ml_fail(error, MAPLOC_ERROR_IO,
-                       "cannot write \"%.500s\": it is %s; give the name of a regular file",
-                       output->path,
-                       S_ISDIR(output->replaced.st_mode) ? "a folder" : "a device or a pipe");
-    int number = locate(output);
-    if (!number && !create_nameless(output)) number = take_temporary_name(output);
+    struct rlimit limit;
+    output->size_limit = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+    if (!(output->buffer = malloc(BUFFER_BYTES))) return ml_fail_memory(error);
+    if (create_nameless(output)) return MAPLOC_OK;
+    int number = ml_take_temporary_name(&output->temporary, take_name, output);
     return number ? fail(output, number, error) : MAPLOC_OK;
 }
 
-maploc_status ml_output_open(const char *path, ml_output **output, maploc_error *error) {
-    ml_output *made = *output = calloc(1, sizeof *made);
-    if (!made) return ml_fail_memory(error);
-    made->path = path;
-    made->folder = AT_FDCWD;
-    made->file = -1;
-    struct rlimit limit;
-    made->size_limit = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
-    maploc_status status = create(made, error);
-    if (status != MAPLOC_OK) {
-        ml_output_close(made);
-        *output = NULL;
-    }
+static maploc_status create_at(ml_output *output, const char *path, maploc_error *error) {
+    if (!(output->to = output->own = malloc(sizeof *output->own))) return ml_fail_memory(error);
+    ml_output_path_begin(output->own, path);
+    mode_t mode = output->own->replaced.st_mode;
+    if (mode && !S_ISREG(mode))
+        return ml_fail(error, MAPLOC_ERROR_IO,
+                       "cannot write \"%.500s\": it is %s; give the name of a regular file", path,
+                       S_ISDIR(mode) ? "a folder" : "a device or a pipe");
+    ML_TRY(ml_output_path_locate(output->own, false, error));
+    return create(output, error);
+}
+
+static maploc_status new_output(ml_output **output, maploc_error *error) {
+    if (!(*output = calloc(1, sizeof **output))) return ml_fail_memory(error);
+    (*output)->file = -1;
+    return MAPLOC_OK;
+}
+
+static maploc_status keep_unless_failed(ml_output **output, maploc_status status) {
+    if (status == MAPLOC_OK) return status;
+    ml_output_close(*output);
+    *output = NULL;
     return status;
 }
 
+maploc_status ml_output_open(const char *path, ml_output **output, maploc_error *error) {
+    ML_TRY(new_output(output, error));
+    return keep_unless_failed(output, create_at(*output, path, error));
+}
+
+maploc_status ml_output_open_beside(const ml_output_path *to, ml_output **output,
+                                    maploc_error *error) {
+    ML_TRY(new_output(output, error));
+    (*output)->to = to;
+    return keep_unless_failed(output, create(*output, error));
+}
+
 maploc_status ml_output_open_memory(ml_bytes *bytes, ml_output **output, maploc_error *error) {
-    ml_output *made = *output = calloc(1, sizeof *made);
-    if (!made) return ml_fail_memory(error);
-    made->memory = bytes;
-    made->folder = made->file = -1;
+    ML_TRY(new_output(output, error));
+    (*output)->memory = bytes;
     return MAPLOC_OK;
 }
 
@@ -172,8 +149,8 @@ maploc_status ml_output_write(ml_output *output, const void *data, size_t nbytes
         output->written += nbytes;
         return ml_bytes_append(output->memory, data, nbytes) ? MAPLOC_OK : ml_fail_memory(error);
     }
-    if (nbytes > sizeof output->buffer - output->buffered) ML_TRY(flush(output, error));
-    if (nbytes > sizeof output->buffer) return write_through(output, data, nbytes, error);
+    if (nbytes > BUFFER_BYTES - output->buffered) ML_TRY(flush(output, error));
+    if (nbytes > BUFFER_BYTES) return write_through(output, data, nbytes, error);
     if (nbytes > 0) memcpy(output->buffer + output->buffered, data, nbytes);
     output->buffered += nbytes;
     return MAPLOC_OK;
@@ -183,40 +160,57 @@ uint64_t ml_output_size(const ml_output *output) {
     return output->written + output->buffered;
 }
 
-/* As far as the process may. If the group cannot be kept, ours gets no more than everyone had. */
-static void inherit_permissions(const ml_output *output) {
-    const struct stat *old = &output->replaced;
-    bool same_group = fchown(output->file, old->st_uid, old->st_gid) == 0 ||
-                      fchown(output->file, (uid_t)-1, old->st_gid) == 0;
-    fchmod(output->file, old->st_mode & (same_group ? 0777 : 0707 | (old->st_mode & 07) << 3));
+maploc_status ml_output_complete(ml_output *output, maploc_error *error) {
+    assert(!output->memory);
+    if (!output->buffer) return MAPLOC_OK;
+    ML_TRY(flush(output, error));
+    sync_file_range(output->file, (off_t)output->written_back, 0, SYNC_FILE_RANGE_WRITE);
+    free(output->buffer);
+    output->buffer = NULL;
+    return MAPLOC_OK;
 }
 
-/* The new file is in place by now, and not every folder can be opened or synced: no error. */
-static void sync_folder(const ml_output *output) {
-    int folder = openat(output->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0) return;
-    fsync(folder);
-    close(folder);
+bool ml_output_can_wait(const ml_output *output) {
+    return !output->temporary.text[0] && !ml_os_is_near_limit(output->file);
+}
+
+maploc_status ml_output_sync(ml_output *output, maploc_error *error) {
+    ML_TRY(ml_output_complete(output, error));
+    if (!output->synced && fsync(output->file) != 0) return fail(output, errno, error);
+    output->synced = true;
+    return MAPLOC_OK;
+}
+
+maploc_status ml_output_move_into(ml_output *output, int folder, const char *name,
+                                  maploc_error *error) {
+    ML_TRY(ml_output_sync(output, error));
+    char *temporary = output->temporary.text;
+    int number = 0;
+    if (!*temporary)
+        number = link_nameless(output, folder, name);
+    else if (renameat(output->to->folder, temporary, folder, name) != 0)
+        number = errno;
+    if (number) return fail(output, number, error);
+    *temporary = '\0';
+    return MAPLOC_OK;
 }
 
 maploc_status ml_output_commit(ml_output *output, maploc_error *error) {
-    assert(!output->memory);
-    ML_TRY(flush(output, error));
-    if (output->replaced.st_mode) inherit_permissions(output);
-    if (fsync(output->file) != 0) return fail(output, errno, error);
-    int number = output->temporary[0] ? 0 : take_temporary_name(output);
-    if (!number && renameat(output->folder, output->temporary, output->folder, output->name) != 0)
-        number = errno;
-    if (number) return fail(output, number, error);
-    output->temporary[0] = '\0';
-    sync_folder(output);
-    return MAPLOC_OK;
+    assert(output->own);
+    ml_output_path_hand_down(output->to, output->file);
+    ML_TRY(ml_output_sync(output, error));
+    ml_temporary_name *temporary = &output->temporary;
+    int number = temporary->text[0] ? 0 : ml_take_temporary_name(temporary, take_name, output);
+    if (!number) number = ml_output_path_replace(output->to, temporary);
+    return number ? fail(output, number, error) : MAPLOC_OK;
 }
 
 void ml_output_close(ml_output *output) {
     if (!output) return;
     if (output->file >= 0) close(output->file);
-    if (output->temporary[0]) unlinkat(output->folder, output->temporary, 0);
-    if (output->folder >= 0) close(output->folder);
+    if (output->temporary.text[0]) unlinkat(output->to->folder, output->temporary.text, 0);
+    if (output->own) ml_output_path_end(output->own);
+    free(output->own);
+    free(output->buffer);
     free(output);
 }

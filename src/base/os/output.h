@@ -4,8 +4,7 @@
 #define ML_BASE_OS_OUTPUT_H
 
 #include "base/byte_vector.h"
-
-#include <maploc/maploc.h>
+#include "base/os/output_path.h"
 
 typedef struct ml_output ml_output;
 
@@ -26,5 +25,24 @@ maploc_status ml_output_commit(ml_output *output, maploc_error *error);
 
 /* Discards the file unless it was committed. */
 void ml_output_close(ml_output *output);
+
+/* ---- For a file of an output folder ---- */
+
+/* It stands beside the folder's destination, which it borrows, until it is moved. */
+maploc_status ml_output_open_beside(const ml_output_path *to, ml_output **output,
+                                    maploc_error *error);
+
+/* After its last write. Sends it on its way to the disk, without waiting. */
+maploc_status ml_output_complete(ml_output *output, maploc_error *error);
+
+/* The same, and waits. */
+maploc_status ml_output_sync(ml_output *output, maploc_error *error);
+
+/* Whether it has no name, and the process can spare its descriptor. */
+bool ml_output_can_wait(const ml_output *output);
+
+/* Syncs it, and gives it a name in an open folder. */
+maploc_status ml_output_move_into(ml_output *output, int folder, const char *name,
+                                  maploc_error *error);
 
 #endif

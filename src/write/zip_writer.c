@@ -1,4 +1,4 @@
-#include "remap/zip_writer.h"
+#include "write/zip_writer.h"
 
 #include "base/checked.h"
 #include "base/error.h"
@@ -18,6 +18,9 @@ enum {
     ZIP64_FIELD = 1,
     PADDING_FIELD = 'F' | 'B' << 8,
     FIELD_HEADER_BYTES = 4,
+    LOCAL_CRC_AT = 14, /* the two sizes follow it */
+    CRC_AND_SIZES_BYTES = 12,
+    LISTED_CRC_AT = 16,
     HAS_DESCRIPTOR = 1 << 3,
     UTF8_NAME = 1 << 11,
     DEFLATE = 8,
@@ -96,6 +99,7 @@ static bool list_entry(ml_zip_writer *writer, const char *folder, const char *na
     put(&header, 0, 4); /* external attributes */
     put(&header, clamp32(writer->entry.offset), 4);
     ml_bytes *directory = &writer->directory;
+    writer->listed_at = directory->count;
     writer->entry_count++;
     return ml_bytes_append(directory, header.bytes, header.size) &&
            ml_bytes_append(directory, folder, strlen(folder)) &&
@@ -115,8 +119,8 @@ static maploc_status write_padding(ml_output *output, size_t nbytes, maploc_erro
     return MAPLOC_OK;
 }
 
-maploc_status ml_zip_begin_entry(ml_zip_writer *writer, const char *folder, const char *name,
-                                 const ml_record *record, maploc_error *error) {
+static maploc_status begin(ml_zip_writer *writer, const char *folder, const char *name,
+                           const ml_record *record, bool is_stream, maploc_error *error) {
     ml_record *entry = &writer->entry;
     *entry = *record;
     entry->offset = ml_output_size(writer->output);
@@ -125,6 +129,7 @@ maploc_status ml_zip_begin_entry(ml_zip_writer *writer, const char *folder, cons
     fields zip64 = zip64_field(entry), header = {0};
     put(&header, LOCAL_HEADER, 4);
     put_description(&header, writer, name_length);
+    if (is_stream) memset(header.bytes + LOCAL_CRC_AT, 0, CRC_AND_SIZES_BYTES);
 
     size_t extra = zip64.size + FIELD_HEADER_BYTES;
     uint64_t start = entry->offset + header.size + 2 + name_length + extra;
@@ -144,6 +149,17 @@ maploc_status ml_zip_begin_entry(ml_zip_writer *writer, const char *folder, cons
     return write_padding(writer->output, padding, error);
 }
 
+maploc_status ml_zip_begin_entry(ml_zip_writer *writer, const char *folder, const char *name,
+                                 const ml_record *record, maploc_error *error) {
+    return begin(writer, folder, name, record, false, error);
+}
+
+maploc_status ml_zip_begin_stream(ml_zip_writer *writer, const char *folder, const char *name,
+                                  uint64_t nbytes, maploc_error *error) {
+    ml_record record = {.size = nbytes, .stored_size = nbytes};
+    return begin(writer, folder, name, &record, true, error);
+}
+
 maploc_status ml_zip_end_entry(ml_zip_writer *writer, maploc_error *error) {
     const ml_record *entry = &writer->entry;
     if (entry->stored_size == 0) return MAPLOC_OK;
@@ -154,6 +170,13 @@ maploc_status ml_zip_end_entry(ml_zip_writer *writer, maploc_error *error) {
     put(&descriptor, entry->stored_size, width);
     put(&descriptor, entry->size, width);
     return ml_output_write(writer->output, descriptor.bytes, descriptor.size, error);
+}
+
+maploc_status ml_zip_end_stream(ml_zip_writer *writer, uint32_t crc, maploc_error *error) {
+    fields listed = {0};
+    put(&listed, writer->entry.crc = crc, 4);
+    memcpy(writer->directory.items + writer->listed_at + LISTED_CRC_AT, listed.bytes, listed.size);
+    return ml_zip_end_entry(writer, error);
 }
 
 maploc_status ml_zip_write_directory(ml_zip_writer *writer, maploc_error *error) {
