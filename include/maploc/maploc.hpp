@@ -17,6 +17,7 @@
 
 #include <maploc/cpp/checkpoint.hpp>
 #include <maploc/cpp/device.hpp>
+#include <maploc/cpp/layout.hpp>
 #include <maploc/cpp/map.hpp>
 #include <maploc/cpp/options.hpp>
 #include <maploc/cpp/report.hpp>

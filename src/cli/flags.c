@@ -97,6 +97,16 @@ static bool add_only(setting *given) {
     return true;
 }
 
+static bool add_exclude(setting *given) {
+    maploc_policy_exclude(given->policy, given->value, given->asked->rule_flags);
+    return true;
+}
+
+static bool set_root(setting *given) {
+    maploc_policy_root(given->policy, given->value);
+    return true;
+}
+
 static bool add_strip_prefix(setting *given) {
     maploc_policy_rename(given->policy, given->value, "", given->asked->rule_flags);
     return true;
@@ -261,16 +271,18 @@ const flag flags[] = {
     {"--place", "PATTERN=DEVICE", PLACING, add_place, "send these tensors to a device"},
     {"--cast", "[PATTERN=]DTYPE", PLACING, add_cast, "cast these or all, if they are floating"},
     {"--only", "PATTERN", PLACING, add_only, "leave all others out"},
+    {"--exclude", "PATTERN", PLACING, add_exclude, "leave these out"},
+    {"--root", "PATH", PLACING, set_root, "take what is below it, such as state_dict"},
     {"--strip-prefix", "TEXT", PLACING, add_strip_prefix, "drop it from the start of names"},
     {"--rename", "FROM=TO", PLACING, add_rename, "replace the start of names"},
     {"--contiguous", "PATTERN", PLACING, add_contiguous, "make these row-major"},
     {"--range", "PATTERN=DIM:START:LENGTH", PLACING, add_range, "take this part of each"},
     {"--slice", "PATTERN=DIM", PLACING, add_slice, "take this rank's chunk of each"},
-    {"--rank", "NUMBER", PLACING, set_rank, "which chunk, from 0"},
-    {"--world", "COUNT", PLACING, set_world, "how many chunks"},
+    {"--rank", "NUMBER", PLACING, set_rank, "which slice or shard, from 0"},
+    {"--world", "COUNT", PLACING, set_world, "how many ranks there are"},
     {"--max-memory", "DEVICE=SIZE,...", PLACING, set_max_memory, "budgets, such as cuda:0=10GiB"},
     {"--fallback", "DEVICE", PLACING, set_fallback, "for tensors whose device is absent or full"},
-    {"--policy", "FILE", PLACING, add_policy_file, "rules as JSON, or an Accelerate device_map"},
+    {"--policy", "FILE", PLACING, add_policy_file, "rules and a layout as JSON, or a device_map"},
     {"--optional", NULL, PLACING, set_optional, "let the flags' rules match nothing"},
     {"--assume-gpus", "SIZE,...|none", PLAN | CHECK, set_assumed_gpus,
      "plan for GPUs with this much memory"},
@@ -303,7 +315,8 @@ static bool can_repeat_names(const given_flag *said) {
     struct stat facts;
     if (said->which->apply == add_policy_file)
         return stat(said->value, &facts) == 0 && S_ISREG(facts.st_mode);
-    return said->which->apply == add_rename || said->which->apply == add_strip_prefix;
+    return said->which->apply == add_rename || said->which->apply == add_strip_prefix ||
+           said->which->apply == set_root;
 }
 
 static outcome apply(const given_flag *said, request *asked, maploc_policy *policy,
@@ -328,6 +341,7 @@ static bool takes_a_tensor(const setting *given, const char *pattern) {
     maploc_policy *trial = require(maploc_policy_new());
     for (size_t i = 0; i < asked->given_count; i++)
         if (can_repeat_names(&asked->given[i])) apply(&asked->given[i], asked, trial, NULL);
+    if (asked->world > 0) maploc_policy_rank(trial, (int)asked->rank, (int)asked->world);
     maploc_policy_only(trial, pattern, 0);
     maploc_options options = asked->options;
     options.policy = trial;

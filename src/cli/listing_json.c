@@ -15,6 +15,15 @@ static void print_quantization(const maploc_quantization *quantization) {
     printf(", \"zero_point\": %" PRId64 "}", quantization->zero_point);
 }
 
+static void print_source_names(const maploc_tensor *tensor) {
+    fputs(", \"sources\": [", stdout);
+    for (size_t i = 0; i < tensor->source_count; i++) {
+        if (i > 0) fputs(", ", stdout);
+        print_json_string(stdout, tensor->sources[i]);
+    }
+    putchar(']');
+}
+
 static void print_tensor(const listed_tensor *listed) {
     const maploc_tensor *tensor = listed->tensor;
     fputs("{\"name\": ", stdout);
@@ -32,6 +41,7 @@ static void print_tensor(const listed_tensor *listed) {
     if (listed->has_digest) printf(", \"crc32\": \"%08" PRIx32 "\"", listed->digest);
     if (tensor->saved_name && strcmp(tensor->saved_name, tensor->name) != 0)
         print_json_member(stdout, "saved_name", tensor->saved_name);
+    if (tensor->source_count > 0) print_source_names(tensor);
     print_json_member(stdout, "layer_class", tensor->layer_class);
     print_json_member(stdout, "rule", tensor->rule);
     print_json_member(stdout, "fallback_reason", tensor->fallback_reason);

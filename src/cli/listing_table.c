@@ -1,18 +1,20 @@
 #include "json.h"
 #include "listing_output.h"
 #include "numbers.h"
+#include "sources.h"
 #include "table.h"
 #include "text.h"
 
 #include <inttypes.h>
 
-static void add_headings(table *rows, const listing *list) {
+static void add_headings(table *rows, const listing *list, bool with_sources) {
     static const char *const shared[] = {"NAME", "DTYPE", "SHAPE", "SIZE", "STORAGE", "SAVED"};
     for (size_t i = 0; i < COUNT(shared); i++) table_add(rows, shared[i]);
     if (list->source == INSPECT) return;
     table_add(rows, "DEVICE");
     table_add(rows, list->source == PLAN ? "RULE" : "NOTES");
     if (list->has_digests) table_add(rows, "CRC32");
+    if (with_sources) table_add(rows, "FROM");
 }
 
 static void add_notes(table *rows, const maploc_tensor *tensor) {
@@ -49,12 +51,18 @@ static void add_tensor(table *rows, const listing *list, const listed_tensor *li
 }
 
 static void print_tensors(const listing *list) {
+    bool with_sources = false;
+    for (size_t i = 0; i < list->count; i++)
+        with_sources |= has_other_sources(list->tensors[i].tensor);
+    char alignment[] = "lllrrlllll";
+    alignment[list->source == INSPECT ? 6 : 8 + list->has_digests + with_sources] = '\0';
     table rows;
-    table_begin(&rows, list->source == INSPECT ? "lllrrl"
-                       : list->has_digests     ? "lllrrllll"
-                                               : "lllrrlll");
-    add_headings(&rows, list);
-    for (size_t i = 0; i < list->count; i++) add_tensor(&rows, list, &list->tensors[i]);
+    table_begin(&rows, alignment);
+    add_headings(&rows, list, with_sources);
+    for (size_t i = 0; i < list->count; i++) {
+        add_tensor(&rows, list, &list->tensors[i]);
+        if (with_sources) print_sources(table_cell(&rows), list->tensors[i].tensor);
+    }
     table_end(&rows);
 }
 

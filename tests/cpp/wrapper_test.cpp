@@ -240,6 +240,46 @@ void policies() {
     EXPECT_ERROR(MAPLOC_ERROR_IO, "absent.json", maploc::Policy().read_file("absent.json"));
 }
 
+void layouts() {
+    namespace layout = maploc::layout;
+    auto index = maploc::open(fixture("linear.pt"));
+    auto whole = index.load();
+    auto weight = whole["fc.weight"].view<float>();
+    auto made =
+        index.load({}, maploc::Policy()
+                           .root("fc")
+                           .layout(layout::split("weight", {"w.0", "w.1"}))
+                           .layout(layout::stack("w.{#}", "w"))
+                           .layout(layout::rearrange("w", "s o (a b) -> b a (s o)", {{"a", 4}}))
+                           .layout(layout::shard("w", 2, 5))
+                           .layout(layout::split("bias", {"x", "y"}, 0, {3, 7}))
+                           .layout(layout::join({"y", "x"}, "turned"))
+                           .layout(layout::rename("tur{rest}", "{rest}"))
+                           .layout(layout::alias("ned", "again"))
+                           .layout(layout::alias("absent", "none"), MAPLOC_OPTIONAL)
+                           .exclude("ned")
+                           .rank(1, 2));
+    EXPECT(made.size() == 2 && made["w"].shape().to_vector() == Shape{16, 4, 5});
+    EXPECT(made["w"].view<float>().at(3, 2, 4) == weight(9, 35));
+    EXPECT(made["again"].view<float>().at(7) == whole["fc.bias"].view<float>()(0));
+    EXPECT(made["w"].sources() == std::vector<std::string_view>{"fc.weight"});
+    EXPECT(index[0].sources().empty());
+
+    auto unscaled = layout::dequantize("fc.weight", "fc.bias", MAPLOC_BFLOAT16, {1, 64});
+    EXPECT_ERROR(MAPLOC_ERROR_UNSUPPORTED, "dequantize",
+                 index.plan({}, maploc::Policy().layout(unscaled)));
+    EXPECT_ERROR(MAPLOC_ERROR_ARGUMENT, "size", layout::split("a", {"b", "c"}, 0, {1}));
+    EXPECT_ERROR(MAPLOC_ERROR_ARGUMENT, "", maploc::Policy().layout(layout::rename("{a", "b")));
+
+    std::vector<float> memory(16);
+    auto bound = [&](const Shape &shape) {
+        return index.load({}, maploc::Policy().bind_shaped("fc.bias", memory.data(), 16, shape));
+    };
+    EXPECT(bound({10})["fc.bias"]->data == memory.data() && bound({-1}).size() == 2);
+    EXPECT_ERROR(MAPLOC_ERROR_MISMATCH, "16", bound({16}));
+    EXPECT_ERROR(MAPLOC_ERROR_MISMATCH, "fc.bias", bound({}));
+}
+
 void after_the_load() {
     auto model = maploc::load(fixture("linear.pt"));
     const float input[] = {1, 2};
@@ -429,7 +469,7 @@ int main() {
     int failures = 0;
     for (auto test :
          {devices, plain_maps, dict_maps, callback_maps, views, element_types, values, policies,
-          after_the_load, storages, reports, sources, stores, progress, workspaces,
+          layouts, after_the_load, storages, reports, sources, stores, progress, workspaces,
           allocator_lasts_until_the_last_release, exceptions_from_callbacks}) {
         try {
             test();

@@ -2,6 +2,7 @@
 #ifndef MAPLOC_CPP_OPTIONS_HPP
 #define MAPLOC_CPP_OPTIONS_HPP
 
+#include <maploc/cpp/layout.hpp>
 #include <maploc/cpp/map.hpp>
 
 #include <cerrno>
@@ -49,6 +50,15 @@ class Policy {
     Policy &only(const std::string &pattern, unsigned flags = 0) {
         return add(maploc_policy_only, pattern.c_str(), flags);
     }
+    Policy &exclude(const std::string &pattern, unsigned flags = 0) {
+        return add(maploc_policy_exclude, pattern.c_str(), flags);
+    }
+    Policy &root(const std::string &path) {
+        return add(maploc_policy_root, path.c_str());
+    }
+    Policy &layout(const layout::Step &step, unsigned flags = 0) {
+        return add(step, flags);
+    }
     Policy &rename(const std::string &from, const std::string &to, unsigned flags = 0) {
         return add(maploc_policy_rename, from.c_str(), to.c_str(), flags);
     }
@@ -81,19 +91,34 @@ class Policy {
         return add(maploc_policy_bind, name.c_str(), &binding, flags);
     }
 
-    /* To room for `count` elements. A floating tensor is cast to T. */
+    /* To memory for `count` elements. A floating tensor is cast to T. */
     template <class T>
     Policy &bind(const std::string &name, T *data, std::size_t count, Device device = cpu()) {
+        return bind(name, binding_to(data, count, device));
+    }
+
+    /* The same for a tensor that must have this shape; -1 takes any length. */
+    template <class T>
+    Policy &bind_shaped(const std::string &name, T *data, std::size_t count,
+                        std::vector<std::int64_t> shape, Device device = cpu()) {
+        maploc_binding binding = binding_to(data, count, device);
+        binding.ndim = shape.size();
+        shape.push_back(0); /* so that a scalar's has an address */
+        binding.shape = shape.data();
+        return bind(name, binding);
+    }
+
+  private:
+    template <class T> static maploc_binding binding_to(T *data, std::size_t count, Device device) {
         static_assert(dtype_of<T> != MAPLOC_DTYPE_UNSET, "specialise maploc::dtype_of");
         maploc_binding binding{};
         binding.data = data;
         binding.capacity = count * sizeof(T);
         binding.device = device;
         binding.dtype = dtype_of<T>;
-        return bind(name, binding);
+        return binding;
     }
 
-  private:
     template <class Function, class... Arguments>
     Policy &add(Function function, const Arguments &...arguments) {
         function(raw(), arguments...);

@@ -188,6 +188,11 @@ class Tensor {
         return detail::text_or_empty(tensor_->layer_class);
     }
 
+    /* The names of the saved tensors that it is read from. */
+    std::vector<std::string_view> sources() const {
+        return {tensor_->sources, tensor_->sources + tensor_->source_count};
+    }
+
     /* Throws MAPLOC_ERROR_MISMATCH unless the tensor is loaded, holds T and is on the CPU. */
     template <class T> View<T> view() const {
         require_dtype<T>();
