@@ -829,6 +829,7 @@ MAPLOC_API maploc_report *maploc_remap(const maploc_index *index, const char *ou
 }
 #endif
 
+#include <maploc/config.h>
 #include <maploc/cursor.h>
 #include <maploc/layout.h>
 #include <maploc/storage.h>

@@ -16,6 +16,7 @@
 #define MAPLOC_MAPLOC_HPP
 
 #include <maploc/cpp/checkpoint.hpp>
+#include <maploc/cpp/config.hpp>
 #include <maploc/cpp/device.hpp>
 #include <maploc/cpp/layout.hpp>
 #include <maploc/cpp/map.hpp>

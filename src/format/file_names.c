@@ -12,6 +12,14 @@ bool ml_ends_with(const char *text, const char *end) {
     return ends_with(text, strlen(text), end);
 }
 
+bool ml_stays_in_folder(const char *name, size_t length) {
+    if (length == 0 || strlen(name) != length || name[0] == '/') return false;
+    if (length > 2 && name[1] == ':' && name[2] == '/') return false; /* "C:/" */
+    for (const char *dots = strstr(name, ".."); dots; dots = strstr(dots + 1, ".."))
+        if ((dots == name || dots[-1] == '/') && (dots[2] == '/' || dots[2] == '\0')) return false;
+    return true;
+}
+
 size_t ml_checkpoint_stem(const char *name, size_t length) {
     static const char *const extensions[] = {".safetensors", ".bin",        ".pt",  ".pth",
                                              ".ckpt",        ".ptl",        ".jit", ".pt.tar",

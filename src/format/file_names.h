@@ -7,6 +7,10 @@
 
 bool ml_ends_with(const char *text, const char *end);
 
+/* Whether a relative name leads to a file in or below its folder. Links are followed wherever they
+ * lead, since Hugging Face's cache is made of them. */
+bool ml_stays_in_folder(const char *name, size_t length);
+
 /* The length of the name without an extension that checkpoints have, such as ".pth.tar"; or 0. */
 size_t ml_checkpoint_stem(const char *name, size_t length);
 

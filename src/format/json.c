@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* max_depth is about the values that a caller sees, so a low one must not refuse the few levels
- * that a format has of its own. ml_json_to_dict applies it exactly. */
+ * that a format has of its own. ml_json_to_value applies it exactly. */
 enum {
     DEPTH_ALWAYS_PARSED = 2048
 };
@@ -156,13 +156,18 @@ static maploc_status convert(ml_reading *reading, pending one, pending_list *res
     return MAPLOC_OK;
 }
 
-maploc_status ml_json_to_dict(ml_reading *reading, const ml_json *object, maploc_value **value,
-                              maploc_error *error) {
-    if (!ml_json_is(object, ML_JSON_OBJECT)) return MAPLOC_OK;
+maploc_status ml_json_to_value(ml_reading *reading, const ml_json *json, maploc_value **value,
+                               maploc_error *error) {
     pending_list rest = {0};
-    maploc_status status = convert(reading, (pending){object, value, 0}, &rest, error);
+    maploc_status status = convert(reading, (pending){json, value, 0}, &rest, error);
     while (status == MAPLOC_OK && rest.count > 0)
         status = convert(reading, rest.items[--rest.count], &rest, error);
     free(rest.items);
     return status;
+}
+
+maploc_status ml_json_to_dict(ml_reading *reading, const ml_json *object, maploc_value **value,
+                              maploc_error *error) {
+    if (!ml_json_is(object, ML_JSON_OBJECT)) return MAPLOC_OK;
+    return ml_json_to_value(reading, object, value, error);
 }

@@ -21,7 +21,11 @@ maploc_status ml_json_read_members(ml_reading *reading, const ml_source *source,
                                    const char *what, ml_json_member_fn take, void *user,
                                    maploc_error *error);
 
-/* Copies an object into the catalog as a dict. For anything else `*value` stays as it is. */
+/* Copies JSON into the reading's arena. */
+maploc_status ml_json_to_value(ml_reading *reading, const ml_json *json, maploc_value **value,
+                               maploc_error *error);
+
+/* The same for an object. For anything else `*value` stays as it is. */
 maploc_status ml_json_to_dict(ml_reading *reading, const ml_json *object, maploc_value **value,
                               maploc_error *error);
 

@@ -37,15 +37,6 @@ typedef struct reader {
 
 /* ---- The index ---- */
 
-/* Links are followed wherever they lead, since Hugging Face's cache is made of them. */
-static bool stays_in_folder(const char *name, size_t length) {
-    if (length == 0 || strlen(name) != length || name[0] == '/') return false;
-    if (length > 2 && name[1] == ':' && name[2] == '/') return false; /* "C:/" */
-    for (const char *dots = strstr(name, ".."); dots; dots = strstr(dots + 1, ".."))
-        if ((dots == name || dots[-1] == '/') && (dots[2] == '/' || dots[2] == '\0')) return false;
-    return true;
-}
-
 static maploc_status list_tensor(reader *in, const ml_json *place, maploc_error *error) {
     const char *name = place->key, *file = ml_json_string(place);
     if (!file)
@@ -60,7 +51,7 @@ static maploc_status list_tensor(reader *in, const ml_json *place, maploc_error 
         for (char *at = copy; (at = strchr(at, '\\'));) *at = '/';
         file = copy;
     }
-    if (!stays_in_folder(file, place->length))
+    if (!ml_stays_in_folder(file, place->length))
         return ml_fail(error, MAPLOC_ERROR_CORRUPT,
                        "the shard name '%.200s' leads outside the index's folder or names no file; "
                        "put the shard or a link to it in the folder, and name it so",

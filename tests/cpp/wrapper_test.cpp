@@ -280,6 +280,13 @@ void layouts() {
     EXPECT_ERROR(MAPLOC_ERROR_MISMATCH, "fc.bias", bound({}));
 }
 
+void configs() {
+    auto index = maploc::open(fixture("linear.pt"));
+    maploc::Config config(index, "linear.pt.expected.json");
+    EXPECT(config["tensors.0.name"].text() == "fc.weight" && !config.get()["absent"]);
+    EXPECT_ERROR(MAPLOC_ERROR_NOT_FOUND, "config.json", maploc::Config(index));
+}
+
 void after_the_load() {
     auto model = maploc::load(fixture("linear.pt"));
     const float input[] = {1, 2};
@@ -469,8 +476,8 @@ int main() {
     int failures = 0;
     for (auto test :
          {devices, plain_maps, dict_maps, callback_maps, views, element_types, values, policies,
-          layouts, after_the_load, storages, reports, sources, stores, progress, workspaces,
-          allocator_lasts_until_the_last_release, exceptions_from_callbacks}) {
+          layouts, configs, after_the_load, storages, reports, sources, stores, progress,
+          workspaces, allocator_lasts_until_the_last_release, exceptions_from_callbacks}) {
         try {
             test();
         } catch (const std::exception &failure) {
