@@ -4,17 +4,18 @@
 #include "base/dtype.h"
 #include "transfer/float8.h"
 
+#include <assert.h>
 #include <string.h>
 
-/* Steps of a conversion pass blocks to each other that stay in the first-level cache. */
+/* Steps of a conversion pass batches to each other that stay in the first-level cache. */
 enum {
-    BLOCK_ELEMENTS = 512,
+    BATCH_ELEMENTS = 512,
     LARGEST_ELEMENT = 16
 };
 
 static bool same_conversion(const ml_conversion *a, const ml_conversion *b) {
     return a->from == b->from && a->to == b->to && a->swap == b->swap &&
-           a->conjugate == b->conjugate && a->negate == b->negate;
+           a->conjugate == b->conjugate && a->negate == b->negate && a->product == b->product;
 }
 
 static ml_kernel kernel_for(maploc_dtype dtype, ml_kernel float16, ml_kernel bfloat16,
@@ -42,7 +43,16 @@ void ml_converter_prepare(ml_converter *converter, const ml_conversion *conversi
         converter->to_size == 2 ? kernels->from_float64_for_16_bits : kernels->from_float64);
     converter->from_float32 = kernel_for(conversion->to, kernels->narrow_float16,
                                          kernels->narrow_bfloat16, kernels->to_float64);
-    if (kind == ML_KIND_FLOAT8) ml_float8_table(conversion->from, converter->float8);
+    maploc_dtype product =
+        conversion->product == conversion->to ? MAPLOC_FLOAT32 : conversion->product;
+    converter->to_product =
+        kernel_for(product, kernels->narrow_float16, kernels->narrow_bfloat16, NULL);
+    converter->from_product =
+        kernel_for(product, kernels->widen_float16, kernels->widen_bfloat16, NULL);
+    converter->multiply = kernels->multiply;
+    if (kind == ML_KIND_FLOAT8) ml_float8_table(conversion->from, converter->floats_of_bytes);
+    for (int byte = 0; conversion->from == MAPLOC_INT8 && byte < 256; byte++)
+        memcpy(&converter->floats_of_bytes[byte], &(float){(float)(int8_t)byte}, sizeof(float));
 }
 
 static inline void gather_sized(unsigned char *to, const unsigned char *from, size_t stride,
@@ -88,25 +98,60 @@ static void change_signs(const ml_converter *converter, unsigned char *elements,
     }
 }
 
+static void widen(const ml_converter *converter, unsigned char *to, const unsigned char *from,
+                  size_t count) {
+    if (converter->to_float32) {
+        converter->to_float32(to, from, count);
+        return;
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) memcpy(to + 4 * i, &converter->floats_of_bytes[from[i]], 4);
+}
+
 /* Through float32. */
 static void cast(const ml_converter *converter, unsigned char *to, const unsigned char *from,
                  size_t count, unsigned char *spare) {
     if (converter->conversion.from != MAPLOC_FLOAT32) {
         unsigned char *floats = converter->from_float32 ? spare : to;
-        if (converter->to_float32)
-            converter->to_float32(floats, from, count);
-        else
-            for (size_t i = 0; i < count; i++)
-                memcpy(floats + 4 * i, &converter->float8[from[i]], 4);
+        widen(converter, floats, from, count);
         from = floats;
     }
     if (converter->from_float32) converter->from_float32(to, from, count);
 }
 
-static void convert_block(const ml_converter *converter, unsigned char *to,
-                          const unsigned char *from, size_t stride, size_t count) {
-    _Alignas(64) unsigned char gathered[BLOCK_ELEMENTS * LARGEST_ELEMENT];
-    _Alignas(64) unsigned char stored[BLOCK_ELEMENTS * LARGEST_ELEMENT];
+static void multiply(const ml_converter *converter, float *values, size_t count,
+                     const ml_factors *factors) {
+    uint64_t at = factors->skipped / factors->block * factors->stride;
+    uint64_t begun = factors->skipped % factors->block;
+    size_t head = begun ? ml_min(factors->block - begun, count) : 0;
+    if (head) converter->multiply(values, head, factors->first + at, head, 0);
+    if (head == count) return;
+    converter->multiply(values + head, count - head,
+                        factors->first + at + (head ? factors->stride : 0), factors->block,
+                        factors->stride);
+}
+
+static void dequantize(const ml_converter *converter, unsigned char *to, const unsigned char *from,
+                       size_t count, const ml_factors *factors, unsigned char *spare) {
+    _Alignas(64) float products[BATCH_ELEMENTS];
+    unsigned char *bytes = (unsigned char *)products;
+    widen(converter, bytes, from, count);
+    multiply(converter, products, count, factors);
+    if (converter->to_product) {
+        converter->to_product(spare, bytes, count);
+        converter->from_product(bytes, spare, count);
+    }
+    if (converter->from_float32)
+        converter->from_float32(to, bytes, count);
+    else
+        memcpy(to, products, count * sizeof *products);
+}
+
+static void convert_batch(const ml_converter *converter, unsigned char *to, const ml_line *batch) {
+    _Alignas(64) unsigned char gathered[BATCH_ELEMENTS * LARGEST_ELEMENT];
+    _Alignas(64) unsigned char stored[BATCH_ELEMENTS * LARGEST_ELEMENT];
+    const unsigned char *from = batch->from;
+    size_t stride = batch->stride, count = batch->count;
     const ml_conversion *conversion = &converter->conversion;
     bool casts = conversion->from != conversion->to;
     bool signs = conversion->conjugate || conversion->negate;
@@ -121,17 +166,23 @@ static void convert_block(const ml_converter *converter, unsigned char *to,
         from = native;
     }
     if (signs) change_signs(converter, native, count);
-    if (casts) cast(converter, to, from, count, gathered);
+    if (batch->factors.first)
+        dequantize(converter, to, from, count, &batch->factors, gathered);
+    else if (casts)
+        cast(converter, to, from, count, gathered);
 }
 
-void ml_convert(const ml_converter *converter, unsigned char *to, const unsigned char *from,
-                size_t stride, size_t count) {
+void ml_convert(const ml_converter *converter, unsigned char *to, const ml_line *line) {
+    assert(!line->factors.first == !converter->conversion.product);
     if (!ml_converts(&converter->conversion)) {
-        gather(to, from, stride, count, converter->from_size);
+        gather(to, line->from, line->stride, line->count, converter->from_size);
         return;
     }
-    for (size_t done = 0; done < count; done += BLOCK_ELEMENTS)
-        convert_block(converter, to + done * converter->to_size,
-                      from + done * stride * converter->from_size, stride,
-                      ml_min(BLOCK_ELEMENTS, count - done));
+    ml_line batch = *line;
+    for (size_t done = 0; done < line->count; done += BATCH_ELEMENTS) {
+        batch.from = line->from + done * line->stride * converter->from_size;
+        batch.count = ml_min(BATCH_ELEMENTS, line->count - done);
+        batch.factors.skipped = line->factors.skipped + done;
+        convert_batch(converter, to + done * converter->to_size, &batch);
+    }
 }

@@ -11,16 +11,35 @@ typedef struct ml_converter {
     size_t from_size, to_size;
     size_t part_size; /* of a number in an element: half of a complex one */
     ml_kernel swap;
-    ml_kernel to_float32, from_float32; /* NULL where that side is float32 or float8 */
-    uint32_t float8[256];
+    ml_kernel to_float32, from_float32; /* NULL where that side is float32, or has one byte */
+    ml_kernel to_product, from_product; /* NULL unless a product is rounded before its cast */
+    ml_multiplier multiply;
+    uint32_t floats_of_bytes[256]; /* the bits, for float8 and int8 */
 } ml_converter;
 
 /* Cheap when the conversion is the one before. */
 void ml_converter_prepare(ml_converter *converter, const ml_conversion *conversion);
 
-/* Converts `count` elements that stand `stride` elements apart into a run without gaps. Neither
- * side need be aligned. Casts with float64 need the default floating-point environment. */
-void ml_convert(const ml_converter *converter, unsigned char *to, const unsigned char *from,
-                size_t stride, size_t count);
+/* Element i of a line is multiplied by first[(skipped + i) / block * stride]. */
+typedef struct ml_factors {
+    const float *first; /* NULL for a conversion without a product */
+    uint64_t block, stride, skipped;
+} ml_factors;
+
+/* Elements that stand `stride` elements apart. */
+typedef struct ml_line {
+    const unsigned char *from;
+    size_t stride, count;
+    ml_factors factors;
+} ml_line;
+
+/* Converts a line into a run without gaps. Neither side need be aligned. */
+void ml_convert(const ml_converter *converter, unsigned char *to, const ml_line *line);
+
+/* Whether ml_convert needs the default floating-point environment. */
+static inline bool ml_rounds_in_hardware(const ml_conversion *conversion) {
+    return conversion->product ||
+           (conversion->from == MAPLOC_FLOAT64) != (conversion->to == MAPLOC_FLOAT64);
+}
 
 #endif

@@ -170,7 +170,7 @@ static maploc_status read_record(ml_fetcher *fetcher, const ml_task *task, uint6
 
 static maploc_status name_task(maploc_status status, const ml_task *task, maploc_error *error) {
     if (status == MAPLOC_OK) return status;
-    ml_error_prepend(error, "tensor \"%.300s\": ", task->buffer->name);
+    ml_error_prepend(error, "tensor \"%.300s\": ", ml_task_name(task));
     ml_error_in_file(error, task->piece->origin.record->source->name);
     return status;
 }

@@ -64,6 +64,35 @@ KERNEL(swap16, uint16_t, uint16_t, __builtin_bswap16)
 KERNEL(swap32, uint32_t, uint32_t, __builtin_bswap32)
 KERNEL(swap64, uint64_t, uint64_t, __builtin_bswap64)
 
-const ml_kernels ml_portable_kernels = {
-    widen_float16, narrow_float16,           widen_bfloat16, narrow_bfloat16, from_float64,
-    to_float64,    from_float64_for_16_bits, swap16,         swap32,          swap64};
+static void multiply(float *values, size_t count, const float *factors, size_t block,
+                     size_t stride) {
+    for (size_t i = 0, at = 0; i < count; at += stride)
+        for (size_t left = block; left > 0 && i < count; left--) values[i++] *= factors[at];
+}
+
+#define TRANSPOSER(name, size)                                                                     \
+    static void name(unsigned char *to, size_t to_pitch, const unsigned char *from,                \
+                     size_t from_pitch, size_t rows, size_t columns) {                             \
+        for (size_t row = 0; row < rows; row++)                                                    \
+            for (size_t column = 0; column < columns; column++)                                    \
+                memcpy(to + column * to_pitch + row * (size),                                      \
+                       from + row * from_pitch + column * (size), size);                           \
+    }
+
+TRANSPOSER(transpose8, 1)
+TRANSPOSER(transpose16, 2)
+TRANSPOSER(transpose32, 4)
+TRANSPOSER(transpose64, 8)
+
+const ml_kernels ml_portable_kernels = {widen_float16,
+                                        narrow_float16,
+                                        widen_bfloat16,
+                                        narrow_bfloat16,
+                                        from_float64,
+                                        to_float64,
+                                        from_float64_for_16_bits,
+                                        swap16,
+                                        swap32,
+                                        swap64,
+                                        multiply,
+                                        {transpose8, transpose16, transpose32, transpose64}};

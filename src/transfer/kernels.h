@@ -7,6 +7,14 @@
 /* Converts `count` elements. Neither side need be aligned, and they do not overlap. */
 typedef void (*ml_kernel)(unsigned char *to, const unsigned char *from, size_t count);
 
+/* Multiplies float32 values in place. Each `block` of them has the next factor, `stride` apart. */
+typedef void (*ml_multiplier)(float *values, size_t count, const float *factors, size_t block,
+                              size_t stride);
+
+/* Makes each of the columns of `from` a row of `to`. Pitches are in bytes. */
+typedef void (*ml_transposer)(unsigned char *to, size_t to_pitch, const unsigned char *from,
+                              size_t from_pitch, size_t rows, size_t columns);
+
 /* "widen" gives float32, and "narrow" takes it. */
 typedef struct ml_kernels {
     ml_kernel widen_float16, narrow_float16;
@@ -14,6 +22,8 @@ typedef struct ml_kernels {
     ml_kernel from_float64, to_float64;
     ml_kernel from_float64_for_16_bits; /* such that narrowing the result rounds only once */
     ml_kernel swap16, swap32, swap64;
+    ml_multiplier multiply;
+    ml_transposer transpose[4]; /* for elements of 1, 2, 4 and 8 bytes */
 } ml_kernels;
 
 /* Rounds a float64's bits to odd at 14 significant bits. That is two more than float16 has, so

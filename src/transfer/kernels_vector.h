@@ -52,18 +52,83 @@ KERNEL(swap16, bytes, 2, bytes, 2, SHUFFLE(in, order))
 KERNEL(swap32, bytes, 4, bytes, 4, SHUFFLE(in, order))
 KERNEL(swap64, bytes, 8, bytes, 8, SHUFFLE(in, order))
 
-static const ml_kernels NAME(kernels) = {NAME(widen_float16),
-                                         NAME(narrow_float16),
-                                         NAME(widen_bfloat16),
-                                         NAME(narrow_bfloat16),
-                                         NAME(from_float64),
-                                         NAME(to_float64),
-                                         NAME(from_float64_for_16_bits),
-                                         NAME(swap16),
-                                         NAME(swap32),
-                                         NAME(swap64)};
+__attribute__((target(TARGET))) static void
+NAME(multiply)(float *values, size_t count, const float *factors, size_t block, size_t stride) {
+    typedef float vector __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
+    const size_t lanes = VECTOR_BYTES / sizeof(float);
+    size_t i = 0, at = 0;
+    if (block == 1 && stride == 1)
+        for (; count - i >= lanes; at = i += lanes)
+            *(vector *)(values + i) *= *(const vector *)(factors + i);
+    for (; i < count; at += stride) {
+        const float factor = factors[at];
+        size_t end = count - i < block ? count : i + block;
+        for (; end - i >= lanes; i += lanes) *(vector *)(values + i) *= factor;
+        for (; i < end; i++) values[i] *= factor;
+    }
+}
+
+/* Each 16 bytes of a vector hold a row of a square, and `side` vectors hold squares side by side.
+ * Interleaving the upper rows with the lower ones, log2(side) times, transposes them all. */
+#define TRANSPOSER(bits, position)                                                                 \
+    __attribute__((target(TARGET))) static void NAME(transpose##bits)(                             \
+        unsigned char *to, size_t to_pitch, const unsigned char *from, size_t from_pitch,          \
+        size_t rows, size_t columns) {                                                             \
+        enum {                                                                                     \
+            size = (bits) / 8,                                                                     \
+            side = 16 / size,                                                                      \
+            width = VECTOR_BYTES / size                                                            \
+        };                                                                                         \
+        size_t whole_rows = rows / side * side, whole_columns = columns / width * width;           \
+        for (size_t column = 0; column < whole_columns; column += width)                           \
+            for (size_t row = 0; row < whole_rows; row += side) {                                  \
+                INTEGERS now[side], next[side];                                                    \
+                UNROLLED for (size_t i = 0; i < side; i++)                                         \
+                    memcpy(&now[i], from + (row + i) * from_pitch + column * size, VECTOR_BYTES);  \
+                UNROLLED for (size_t round = (position); round < 4; round++) {                     \
+                    UNROLLED for (size_t i = 0; i < side / 2; i++) {                               \
+                        next[2 * i] = INTERLEAVE(lo, bits)(now[i], now[i + side / 2]);             \
+                        next[2 * i + 1] = INTERLEAVE(hi, bits)(now[i], now[i + side / 2]);         \
+                    }                                                                              \
+                    UNROLLED for (size_t i = 0; i < side; i++) now[i] = next[i];                   \
+                }                                                                                  \
+                UNROLLED for (size_t i = 0; i < side; i++) NAME(scatter)(                          \
+                    to + (column + i) * to_pitch + row * size, side * to_pitch, now[i]);           \
+            }                                                                                      \
+        if (whole_columns < columns)                                                               \
+            NARROWER.transpose[position](to + whole_columns * to_pitch, to_pitch,                  \
+                                         from + whole_columns * size, from_pitch, whole_rows,      \
+                                         columns - whole_columns);                                 \
+        if (whole_rows < rows)                                                                     \
+            ml_portable_kernels.transpose[position](to + whole_rows * size, to_pitch,              \
+                                                    from + whole_rows * from_pitch, from_pitch,    \
+                                                    rows - whole_rows, columns);                   \
+    }
+
+TRANSPOSER(8, 0)
+TRANSPOSER(16, 1)
+TRANSPOSER(32, 2)
+TRANSPOSER(64, 3)
+
+static const ml_kernels NAME(kernels) = {
+    NAME(widen_float16),
+    NAME(narrow_float16),
+    NAME(widen_bfloat16),
+    NAME(narrow_bfloat16),
+    NAME(from_float64),
+    NAME(to_float64),
+    NAME(from_float64_for_16_bits),
+    NAME(swap16),
+    NAME(swap32),
+    NAME(swap64),
+    NAME(multiply),
+    {NAME(transpose8), NAME(transpose16), NAME(transpose32), NAME(transpose64)}};
 
 #undef KERNEL
+#undef TRANSPOSER
+#undef INTEGERS
+#undef INTERLEAVE
+#undef NARROWER
 #undef NAME
 #undef TARGET
 #undef VECTOR_BYTES

@@ -6,12 +6,30 @@
 #include <stdint.h>
 #include <string.h>
 
+#define UNROLLED _Pragma("GCC unroll 16")
+
+/* These two store each 16 bytes of a vector in a row of their own. */
+__attribute__((target("avx2"))) static inline void scatter_avx2(unsigned char *to, size_t pitch,
+                                                                __m256i rows) {
+    _mm_storeu_si128((void *)to, _mm256_castsi256_si128(rows));
+    _mm_storeu_si128((void *)(to + pitch), _mm256_extracti128_si256(rows, 1));
+}
+
+__attribute__((target("avx512f"))) static inline void scatter_avx512(unsigned char *to,
+                                                                     size_t pitch, __m512i rows) {
+    scatter_avx2(to, pitch, _mm512_castsi512_si256(rows));
+    scatter_avx2(to + 2 * pitch, pitch, _mm512_extracti64x4_epi64(rows, 1));
+}
+
 #define NAME(name) name##_avx2
 #define TARGET "avx2,f16c"
 #define VECTOR_BYTES 32
 #define FLOATS_OF_HALVES(halves) _mm256_cvtph_ps((__m128i)(halves))
 #define HALVES_OF_FLOATS(floats) _mm256_cvtps_ph((__m256)(floats), _MM_FROUND_TO_NEAREST_INT)
 #define SHUFFLE(bytes, order) _mm256_shuffle_epi8((__m256i)(bytes), (__m256i)(order))
+#define INTEGERS __m256i
+#define INTERLEAVE(half, bits) _mm256_unpack##half##_epi##bits
+#define NARROWER ml_portable_kernels
 #include "transfer/kernels_vector.h"
 
 #define NAME(name) name##_avx512
@@ -21,6 +39,9 @@
 #define HALVES_OF_FLOATS(floats)                                                                   \
     _mm512_maskz_cvtps_ph(0xffff, (__m512)(floats), _MM_FROUND_TO_NEAREST_INT)
 #define SHUFFLE(bytes, order) _mm512_shuffle_epi8((__m512i)(bytes), (__m512i)(order))
+#define INTEGERS __m512i
+#define INTERLEAVE(half, bits) _mm512_unpack##half##_epi##bits
+#define NARROWER kernels_avx2
 #include "transfer/kernels_vector.h"
 #endif
 

@@ -30,6 +30,7 @@ static bool continues_job(const ml_job *job, const ml_task *task, uint64_t job_b
                           uint64_t reach) {
     const ml_task *before = task - 1;
     const ml_record *record = task->piece->origin.record;
+    if (task->stage != before->stage) return false;
     if (ml_buffer_gpu(task->buffer) != ml_buffer_gpu(before->buffer)) return false;
     /* Only one thread can follow a deflate stream. */
     if (record && record->deflated && record == before->piece->origin.record) return true;
@@ -92,14 +93,17 @@ static void choose_direct(ml_schedule *schedule, maploc_read_mode mode) {
 
 static int compare_turns(const void *left, const void *right) {
     const ml_job *a = left, *b = right;
+    if (a->first->stage != b->first->stage) return ml_order(a->first->stage, b->first->stage);
     return a->turn != b->turn ? ml_order(a->turn, b->turn) : b->gpu - a->gpu;
 }
 
-static maploc_status add_tasks(ml_schedule *schedule, const ml_work *work, maploc_error *error) {
+static maploc_status add_tasks(ml_schedule *schedule, const ml_scales *scales,
+                               maploc_error *error) {
+    const ml_work *work = &scales->work;
     if (!ML_RESERVE(&schedule->tasks, work->buffer_count + 64)) return ml_fail_memory(error);
     for (size_t i = 0; i < work->buffer_count; i++) {
         const ml_buffer *buffer = &work->buffers[i];
-        ML_TRY(ml_tasks_add_buffer(&schedule->tasks, buffer, &schedule->arena, error));
+        ML_TRY(ml_tasks_add_buffer(&schedule->tasks, buffer, scales, &schedule->arena, error));
         int gpu = ml_buffer_gpu(buffer);
         if (gpu > schedule->last_gpu) schedule->last_gpu = gpu;
         if (gpu != ML_NO_GPU && !ml_comes_from_gpu(buffer->pieces))
@@ -119,15 +123,16 @@ static void assign_confirmations(ml_tasks *tasks) {
     }
 }
 
-maploc_status ml_schedule_make(ml_schedule *schedule, const ml_work *work, ml_buffer_data *data,
+maploc_status ml_schedule_make(ml_schedule *schedule, const ml_scales *scales,
                                const maploc_options *options, ml_windows *windows,
                                maploc_error *error) {
     *schedule = (ml_schedule){.verifier = {.verify = options->verify, .windows = windows},
                               .last_gpu = ML_NO_GPU};
-    ML_TRY(add_tasks(schedule, work, error));
+    ML_TRY(add_tasks(schedule, scales, error));
     ml_tasks_sort(&schedule->tasks, false);
     assign_confirmations(&schedule->tasks);
-    ML_TRY(ml_verifier_assign(&schedule->verifier, &schedule->tasks, work, data, error));
+    ML_TRY(ml_verifier_assign(&schedule->verifier, &schedule->tasks, &scales->work, scales->data,
+                              error));
     ml_tasks_sort(&schedule->tasks, true);
     ML_TRY(group_jobs(schedule, error));
     if (options->read_mode != MAPLOC_READ_CACHED) choose_direct(schedule, options->read_mode);

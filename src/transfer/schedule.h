@@ -4,7 +4,7 @@
 
 #include "transfer/verify.h"
 
-/* Neighbouring tasks with one source and one GPU, or none. */
+/* Neighbouring tasks of one stage, with one source and one GPU, or none. */
 typedef struct ml_job {
     const ml_task *first, *end;
     int gpu;
@@ -16,7 +16,7 @@ typedef struct ml_schedule {
     ml_arena arena;
     ml_tasks tasks;
     ml_verifier verifier;
-    ML_VECTOR(ml_job) jobs; /* the GPUs take turns, so that all are fed at once */
+    ML_VECTOR(ml_job) jobs; /* by stage; within one the GPUs take turns, so that all are fed */
     uint64_t nbytes;        /* that the tasks read */
     uint64_t staged_nbytes; /* at most this goes from the host to GPUs */
     bool reads_direct;      /* some jobs may */
@@ -24,8 +24,8 @@ typedef struct ml_schedule {
     int last_gpu;           /* the highest in use, or ML_NO_GPU */
 } ml_schedule;
 
-/* `windows` may be NULL. Free it after a failure too. */
-maploc_status ml_schedule_make(ml_schedule *schedule, const ml_work *work, ml_buffer_data *data,
+/* For the work of `scales`. `windows` may be NULL. Free it after a failure too. */
+maploc_status ml_schedule_make(ml_schedule *schedule, const ml_scales *scales,
                                const maploc_options *options, ml_windows *windows,
                                maploc_error *error);
 bool ml_schedule_uses_gpu(const ml_schedule *schedule, int gpu);

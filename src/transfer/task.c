@@ -43,8 +43,9 @@ static maploc_status add(ml_tasks *tasks, ml_task task, maploc_error *error) {
     return ML_PUSH(tasks, task) ? MAPLOC_OK : ml_fail_memory(error);
 }
 
-static maploc_status add_run(ml_tasks *tasks, const ml_buffer *buffer, const ml_piece *piece,
-                             maploc_error *error) {
+static maploc_status add_run(ml_tasks *tasks, ml_task task, maploc_error *error) {
+    const ml_buffer *buffer = task.buffer;
+    const ml_piece *piece = task.piece;
     uint64_t from = piece->from, to = piece->to, count = piece->count;
     size_t from_size = maploc_dtype_size(piece->conversion.from);
     size_t to_size = maploc_dtype_size(piece->conversion.to);
@@ -56,12 +57,10 @@ static maploc_status add_run(ml_tasks *tasks, const ml_buffer *buffer, const ml_
                                  ? ml_largest_task(record) / from_size
                                  : (ML_JOB_BYTES - (base + to * to_size) % ML_JOB_BYTES) / to_size;
         uint64_t taken = ml_min(count, until_cut);
-        ml_task task = {.buffer = buffer,
-                        .piece = piece,
-                        .start = from * from_size,
-                        .end = (from + taken) * from_size,
-                        .to = to,
-                        .ends_job = taken == until_cut};
+        task.start = from * from_size;
+        task.end = (from + taken) * from_size;
+        task.to = to;
+        task.ends_job = taken == until_cut;
         ML_TRY(add(tasks, task, error));
         from += taken;
         to += taken;
@@ -103,17 +102,20 @@ static tiling choose_tiling(const ml_box *box, size_t element_size) {
     return cut;
 }
 
-static maploc_status add_piece(ml_tasks *tasks, const ml_buffer *buffer, const ml_piece *piece,
-                               ml_arena *arena, maploc_error *error) {
-    if (piece->rank == 0) return add_run(tasks, buffer, piece, error);
+/* `task` has what all of the piece's tasks have in common. */
+static maploc_status add_piece(ml_tasks *tasks, ml_task task, ml_arena *arena,
+                               maploc_error *error) {
+    const ml_piece *piece = task.piece;
+    const float *first_factor = task.factor;
+    if (piece->rank == 0) return add_run(tasks, task, error);
     ml_box box;
     ml_box_of_piece(&box, piece);
     ml_box_arrange(&box, ML_ORIGIN_ORDER);
-    if (ml_box_is_run(&box)) return add_run(tasks, buffer, piece, error);
+    if (ml_box_is_run(&box)) return add_run(tasks, task, error);
 
     size_t size = maploc_dtype_size(piece->conversion.from);
     tiling cut = choose_tiling(&box, size);
-    ml_task task = {.buffer = buffer, .piece = piece, .rank = (uint8_t)(box.rank - cut.axis)};
+    task.rank = (uint8_t)(box.rank - cut.axis);
     task.axes = ml_arena_copy(arena, &box.axes[cut.axis], task.rank * sizeof(ml_axis));
     if (!task.axes) return ml_fail_memory(error);
     ml_walk walk;
@@ -123,6 +125,7 @@ static maploc_status add_piece(ml_tasks *tasks, const ml_buffer *buffer, const m
         task.start = (piece->from + walk.from) * size;
         task.end = task.start + span_of(task.axes, task.rows, cut.inner) * size;
         task.to = piece->to + walk.to;
+        if (first_factor) task.factor = first_factor + walk.scale;
         ML_TRY(add(tasks, task, error));
     } while (ml_walk_next(&walk));
     return MAPLOC_OK;
@@ -134,22 +137,23 @@ static bool has_sign(maploc_dtype dtype) {
            kind == ML_KIND_UNSIGNED;
 }
 
-maploc_status ml_tasks_add_buffer(ml_tasks *tasks, const ml_buffer *buffer, ml_arena *arena,
-                                  maploc_error *error) {
+maploc_status ml_tasks_add_buffer(ml_tasks *tasks, const ml_buffer *buffer, const ml_scales *scales,
+                                  ml_arena *arena, maploc_error *error) {
     if (buffer->destination == ML_TO_NOWHERE) return MAPLOC_OK;
-    /* A task that reads nothing still makes the record known to the verifier. */
-    if (buffer->destination == ML_TO_MAPPING)
-        return add(tasks, (ml_task){.buffer = buffer, .piece = buffer->pieces, .verify_only = true},
-                   error);
     for (size_t i = 0; i < buffer->piece_count; i++) {
         const ml_piece *piece = &buffer->pieces[i];
-        if (piece->scale)
-            return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED, "scales cannot be applied yet");
+        ml_task task = {.buffer = buffer,
+                        .piece = piece,
+                        .factor = ml_scales_factor(scales, piece),
+                        .verify_only = buffer->destination == ML_TO_MAPPING,
+                        .stage = ml_scales_stage(scales, buffer, piece)};
+        /* A task that reads nothing still makes the record known to the verifier. */
+        if (task.verify_only) return add(tasks, task, error);
         if (piece->conversion.negate && !has_sign(piece->conversion.from))
             return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED,
                            "tensor \"%.300s\" is marked as negated, which means nothing for %s",
-                           buffer->name, maploc_dtype_name(piece->conversion.from));
-        ML_TRY(add_piece(tasks, buffer, piece, arena, error));
+                           ml_task_name(&task), maploc_dtype_name(piece->conversion.from));
+        ML_TRY(add_piece(tasks, task, arena, error));
     }
     return MAPLOC_OK;
 }
@@ -167,14 +171,15 @@ static int compare_origins(const void *left, const void *right) {
     return order ? order : ml_order(a->start, b->start);
 }
 
-static int compare_gpus(const void *left, const void *right) {
+static int compare_for_jobs(const void *left, const void *right) {
     const ml_task *a = left, *b = right;
-    int order = ml_buffer_gpu(a->buffer) - ml_buffer_gpu(b->buffer);
+    int order = ml_order(a->stage, b->stage);
+    if (!order) order = ml_buffer_gpu(a->buffer) - ml_buffer_gpu(b->buffer);
     return order ? order : compare_origins(left, right);
 }
 
-void ml_tasks_sort(ml_tasks *tasks, bool by_gpu) {
-    int (*compare)(const void *, const void *) = by_gpu ? compare_gpus : compare_origins;
+void ml_tasks_sort(ml_tasks *tasks, bool for_jobs) {
+    int (*compare)(const void *, const void *) = for_jobs ? compare_for_jobs : compare_origins;
     for (size_t i = 1; i < tasks->count; i++) {
         if (compare(&tasks->items[i - 1], &tasks->items[i]) <= 0) continue;
         qsort(tasks->items, tasks->count, sizeof *tasks->items, compare);

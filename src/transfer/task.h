@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "base/vector.h"
 #include "piece/box.h"
+#include "transfer/scales.h"
 #include "transfer/work.h"
 
 /* What a thread takes at a time. Runs are cut where their slab passes a multiple of this, so that
@@ -22,6 +23,7 @@ typedef struct ml_task {
     const ml_piece *piece;
     uint64_t start, end; /* bytes of the origin */
     uint64_t to;         /* the element of the buffer that gets the first */
+    const float *factor; /* of the first, or NULL */
 
     /* A tile: the elements lie in this box, whose first axis is cut to `rows`. NULL: in a run. */
     const ml_axis *axes;
@@ -31,7 +33,8 @@ typedef struct ml_task {
     bool verify_only; /* read for the CRC, and put nowhere */
     bool confirms;    /* the header before its record, whose place is a prediction: see ml_record */
     bool ends_job;
-    size_t share; /* its ml_crc_share, or ML_NO_SHARE */
+    uint32_t stage; /* see scales.h */
+    size_t share;   /* its ml_crc_share, or ML_NO_SHARE */
 } ml_task;
 
 typedef ML_VECTOR(ml_task) ml_tasks;
@@ -51,11 +54,16 @@ static inline bool ml_reads_header(const ml_task *task) {
     return task->confirms && task->start <= ml_largest_read_gap(task->piece->origin.record->source);
 }
 
-/* Adds the tasks that fill a buffer. Tiles point into the arena. */
-maploc_status ml_tasks_add_buffer(ml_tasks *tasks, const ml_buffer *buffer, ml_arena *arena,
-                                  maploc_error *error);
+/* What a message about the task's record calls it. */
+static inline const char *ml_task_name(const ml_task *task) {
+    return task->piece->name ? task->piece->name : task->buffer->name;
+}
 
-/* Sorts by source, record and start; with `by_gpu`, first by ml_buffer_gpu. */
-void ml_tasks_sort(ml_tasks *tasks, bool by_gpu);
+/* Adds the tasks that fill a buffer. Tiles point into the arena. */
+maploc_status ml_tasks_add_buffer(ml_tasks *tasks, const ml_buffer *buffer, const ml_scales *scales,
+                                  ml_arena *arena, maploc_error *error);
+
+/* Sorts by source, record and start; with `for_jobs`, first by stage and ml_buffer_gpu. */
+void ml_tasks_sort(ml_tasks *tasks, bool for_jobs);
 
 #endif

@@ -13,12 +13,13 @@
 
 typedef struct fill {
     const ml_work *work;
-    const ml_buffer_data *data;
+    ml_scales scales;
     const maploc_options *options;
     ml_schedule schedule;
     maploc_workspace *workspace;
     ml_sizing sizing;
 
+    size_t stage_end; /* the first job after the stage that runs */
     atomic_size_t next_worker, next_job;
     atomic_bool failed;
 
@@ -109,8 +110,8 @@ static maploc_status run_job(fill *f, ml_worker *worker, const ml_job *job, bool
 
 static void run_jobs(fill *f, bool is_caller) {
     const ml_stop stop = {is_caller ? should_caller_stop : should_worker_stop, f};
-    ml_worker worker = {.work = f->work,
-                        .data = f->data,
+    ml_worker worker = {.work = &f->scales.work,
+                        .data = f->scales.data,
                         .verifier = &f->schedule.verifier,
                         .fetcher = {.stop = &stop, .windows = f->schedule.verifier.windows},
                         .feeder = {.staging = &f->workspace->staging,
@@ -120,12 +121,12 @@ static void run_jobs(fill *f, bool is_caller) {
     maploc_error error;
     while (!atomic_load(&f->failed)) {
         size_t next = atomic_fetch_add(&f->next_job, 1);
-        if (next >= f->schedule.jobs.count) break;
+        if (next >= f->stage_end) break;
         if (run_job(f, &worker, &f->schedule.jobs.items[next], is_caller, &error) != MAPLOC_OK)
             fail(f, &error);
     }
     if (ml_feeder_finish(&worker.feeder, &error) != MAPLOC_OK) fail(f, &error);
-    ml_fetcher_free(&worker.fetcher);
+    ml_worker_free(&worker);
 }
 
 static void run_on_thread(void *argument) {
@@ -162,15 +163,16 @@ static maploc_status prepare_staging(fill *f, maploc_error *error) {
     return MAPLOC_OK;
 }
 
-static void run_workers(fill *f) {
-    f->sizing = ml_sizing_choose(&f->schedule, f->workspace, f->options->threads);
+/* Runs the jobs from `first` to the stage's end. There is a call for each worker. */
+static void run_stage(fill *f, size_t first, ml_pool_call *calls) {
     /* The calling thread must not enter a GPU, so with one in use it only reports. */
     bool caller_works = f->schedule.last_gpu == ML_NO_GPU;
-    size_t wanted = f->sizing.workers - caller_works, started = 0;
+    size_t wanted = ml_min(f->sizing.workers, f->stage_end - first) - caller_works, started = 0;
     ml_pool *pool = &f->workspace->pool;
     maploc_error error;
-    ml_pool_call *calls = calloc(f->sizing.workers, sizeof *calls);
-    maploc_status status = calls ? prepare_staging(f, &error) : ml_fail_memory(&error);
+    maploc_status status = MAPLOC_OK;
+    f->next_worker = 0;
+    f->next_job = first;
     f->running = wanted;
     while (status == MAPLOC_OK && started < wanted) {
         calls[started] = (ml_pool_call){.run = run_on_thread, .argument = f};
@@ -184,6 +186,20 @@ static void run_workers(fill *f) {
         report_until_idle(f);
     }
     for (size_t i = 0; i < started; i++) ml_pool_wait(pool, &calls[i]);
+}
+
+static void run_workers(fill *f) {
+    f->sizing = ml_sizing_choose(&f->schedule, f->workspace, f->options->threads);
+    maploc_error error;
+    ml_pool_call *calls = calloc(f->sizing.workers, sizeof *calls);
+    if ((calls ? prepare_staging(f, &error) : ml_fail_memory(&error)) != MAPLOC_OK) fail(f, &error);
+    const ml_job *jobs = f->schedule.jobs.items;
+    size_t count = f->schedule.jobs.count;
+    for (size_t first = 0; calls && first < count && !f->failed; first = f->stage_end) {
+        while (f->stage_end < count && jobs[f->stage_end].first->stage == jobs[first].first->stage)
+            f->stage_end++;
+        run_stage(f, first, calls);
+    }
     free(calls);
 }
 
@@ -202,18 +218,30 @@ static maploc_status run_schedule(fill *f, maploc_error *error) {
     return f->failed ? error->code : MAPLOC_OK;
 }
 
+static maploc_status make_schedule(fill *f, ml_windows *windows, ml_buffer_data *data,
+                                   maploc_error *error) {
+    ML_TRY(ml_scales_gather(&f->scales, f->work, data, error));
+    if (windows) {
+        const ml_work of_scales = ml_scales_work(&f->scales);
+        ML_TRY(ml_windows_add(windows, f->work, error));
+        ML_TRY(ml_windows_add(windows, &of_scales, error));
+    }
+    ML_TRY(ml_schedule_make(&f->schedule, &f->scales, f->options, windows, error));
+    ml_scales_mark_verified(&f->scales, data);
+    return MAPLOC_OK;
+}
+
 maploc_status ml_fill_window(ml_windows *windows, const ml_work *work, ml_buffer_data *data,
                              const maploc_options *options, maploc_error *error) {
-    if (windows) ML_TRY(ml_windows_add(windows, work, error));
     fill f = {.work = work,
-              .data = data,
               .options = options,
               .lock = PTHREAD_MUTEX_INITIALIZER,
               .changed = PTHREAD_COND_INITIALIZER,
               .error = error};
-    maploc_status status = ml_schedule_make(&f.schedule, work, data, options, windows, error);
+    maploc_status status = make_schedule(&f, windows, data, error);
     if (status == MAPLOC_OK) status = run_schedule(&f, error);
     ml_schedule_free(&f.schedule);
+    ml_scales_free(&f.scales);
     pthread_cond_destroy(&f.changed);
     pthread_mutex_destroy(&f.lock);
     return status;

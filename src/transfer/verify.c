@@ -33,7 +33,8 @@ static maploc_status read_gap(ml_verifier *verifier, ml_tasks *tasks, const ml_t
                         .piece = neighbour->piece,
                         .start = start,
                         .end = ml_min(end, start + step),
-                        .verify_only = true};
+                        .verify_only = true,
+                        .stage = neighbour->stage};
         ML_TRY(add_share(verifier, &task, start, error));
         if (!ML_PUSH(tasks, task)) return ml_fail_memory(error);
     }
@@ -56,7 +57,7 @@ static maploc_status add_tally(ml_verifier *verifier, ml_tasks *tasks, size_t fi
     size_t count = verifier->shares.count - first_share;
     if (!ML_RESERVE(&verifier->tallies, 1)) return ml_fail_memory(error);
     verifier->tallies.items[verifier->tallies.count++] =
-        (ml_crc_tally){record_of(&neighbour), neighbour.buffer->name, first_share, count, count};
+        (ml_crc_tally){record_of(&neighbour), ml_task_name(&neighbour), first_share, count, count};
     return MAPLOC_OK;
 }
 

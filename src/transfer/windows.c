@@ -26,8 +26,9 @@ maploc_status ml_windows_add(ml_windows *windows, const ml_work *work, maploc_er
         assert(maploc_device_equal(buffer->device, work->buffers->device));
         for (size_t j = 0; buffer->destination != ML_TO_NOWHERE && j < buffer->piece_count; j++) {
             const ml_record *record = buffer->pieces[j].origin.record;
+            const char *name = buffer->pieces[j].name;
             if (record && position_of(windows, record) == ML_NOT_FOUND)
-                ML_TRY(add_record(windows, record, buffer->name, error));
+                ML_TRY(add_record(windows, record, name ? name : buffer->name, error));
         }
     }
     return MAPLOC_OK;

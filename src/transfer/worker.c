@@ -1,6 +1,7 @@
 #include "transfer/worker.h"
 
-#include "base/crc32.h"
+#include "base/pages.h"
+#include "transfer/tile.h"
 
 #include <fenv.h>
 #include <string.h>
@@ -98,7 +99,9 @@ static maploc_status write_run(ml_worker *worker, const ml_task *task, maploc_er
             ML_TRY(output(worker, task, offset, count * converter->to_size, &out, error));
         ML_TRY(input(worker, task, start, nbytes,
                      ml_converts(&task->piece->conversion) ? NULL : out, &in, error));
-        if (out && in != out) ml_convert(converter, out, in, 1, count);
+        if (out && in != out)
+            ml_convert(converter, out,
+                       &(ml_line){in, 1, count, {.first = task->factor, .block = count}});
         offset += count * converter->to_size;
     }
     bool ends_buffer = buffer->destination == ML_TO_SLAB && offset == buffer->nbytes;
@@ -149,28 +152,39 @@ static maploc_status read_tile(ml_worker *worker, const ml_task *task, const uns
     return copy_from_gpu(worker, task, scratch, maploc_cpu(), true, error);
 }
 
-static maploc_status write_tile(ml_worker *worker, const ml_task *task, maploc_error *error) {
-    const ml_converter *converter = &worker->converter;
-    const unsigned char *in;
-    ML_TRY(read_tile(worker, task, &in, error));
+typedef struct tile_writer {
+    ml_worker *worker;
+    const ml_task *task;
+} tile_writer;
 
-    ml_box box;
-    box.rank = task->rank;
-    memcpy(box.axes, task->axes, box.rank * sizeof *box.axes);
-    box.axes[0].length = task->rows;
-    ml_box_arrange(&box, ML_RESULT_ORDER);
-    if (box.axes[box.rank - 1].to != 1) box.axes[box.rank++] = ml_run_axis(1);
-
-    ml_walk walk;
-    ml_walk_start(&walk, box.axes, box.rank, chunk_elements(worker, task));
-    do {
-        unsigned char *out;
-        ML_TRY(output(worker, task, (task->to + walk.to) * converter->to_size,
-                      walk.length * converter->to_size, &out, error));
-        ml_convert(converter, out, in + walk.from * converter->from_size,
-                   box.axes[box.rank - 1].from, walk.length);
-    } while (ml_walk_next(&walk));
+static maploc_status write_line(void *context, const ml_line *line, uint64_t to,
+                                maploc_error *error) {
+    const tile_writer *writer = context;
+    const ml_converter *converter = &writer->worker->converter;
+    unsigned char *out;
+    ML_TRY(output(writer->worker, writer->task, to * converter->to_size,
+                  line->count * converter->to_size, &out, error));
+    ml_convert(converter, out, line);
     return MAPLOC_OK;
+}
+
+static maploc_status write_tile(ml_worker *worker, const ml_task *task, maploc_error *error) {
+    if (!worker->strip) worker->strip = ml_pages_allocate(ML_STRIP_BYTES);
+    if (!worker->strip) return ml_fail_memory(error);
+    ml_tile tile; /* not zeroed, since the box is large and a tile may be small */
+    ML_TRY(read_tile(worker, task, &tile.from, error));
+    tile.box.rank = task->rank;
+    memcpy(tile.box.axes, task->axes, task->rank * sizeof *task->axes);
+    tile.box.axes[0].length = task->rows;
+    tile.element_size = worker->converter.from_size;
+    tile.to = task->to;
+    tile.factor = task->factor;
+    tile.longest_line = chunk_elements(worker, task);
+    tile.in_order = is_staged(task);
+    tile.strip = worker->strip;
+    tile.write = write_line;
+    tile.context = &(tile_writer){worker, task};
+    return ml_tile_write(&tile, error);
 }
 
 maploc_status ml_worker_begin_job(ml_worker *worker, const ml_job *job, maploc_read_mode mode,
@@ -192,7 +206,7 @@ maploc_status ml_worker_run(ml_worker *worker, const ml_task *task, maploc_error
     if (worker->fetcher.into_slots) return send_run(worker, task, error);
 
     /* A program built with -ffast-math flushes subnormal numbers, and its threads inherit that. */
-    bool uses_fpu = (conversion->from == MAPLOC_FLOAT64) != (conversion->to == MAPLOC_FLOAT64);
+    bool uses_fpu = ml_rounds_in_hardware(conversion);
     fenv_t callers;
     if (uses_fpu) {
         fegetenv(&callers);
@@ -202,4 +216,9 @@ maploc_status ml_worker_run(ml_worker *worker, const ml_task *task, maploc_error
         task->axes ? write_tile(worker, task, error) : write_run(worker, task, error);
     if (uses_fpu) fesetenv(&callers);
     return status;
+}
+
+void ml_worker_free(ml_worker *worker) {
+    ml_fetcher_free(&worker->fetcher);
+    ml_pages_free(worker->strip, ML_STRIP_BYTES);
 }

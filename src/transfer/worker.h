@@ -13,6 +13,7 @@ typedef struct ml_worker {
     ml_fetcher fetcher;
     ml_feeder feeder;
     ml_converter converter;
+    unsigned char *strip; /* for tiles; NULL before the first */
 } ml_worker;
 
 maploc_status ml_worker_begin_job(ml_worker *worker, const ml_job *job, maploc_read_mode mode,
@@ -20,5 +21,8 @@ maploc_status ml_worker_begin_job(ml_worker *worker, const ml_job *job, maploc_r
 
 /* Takes the job's tasks in order. Submit the feeder's slot after the last. */
 maploc_status ml_worker_run(ml_worker *worker, const ml_task *task, maploc_error *error);
+
+/* After the feeder has finished. */
+void ml_worker_free(ml_worker *worker);
 
 #endif
