@@ -2,6 +2,7 @@
 #   MAPLOC_LIBRARIES, MAPLOC_DEFINITIONS    all but CUDA
 #   MAPLOC_MODULES                          the prefixes of the pkg-config modules among them
 #   MAPLOC_HAVE_CUDA, MAPLOC_CUDA_RUNTIME   unset without the CUDA back end
+#   MAPLOC_HAVE_REMOTE                      unset without libcurl, which only libmaploc-remote links
 #   MAPLOC_DLPACK_INCLUDE                   false without DLPack
 # pkg-config's results land in the cache, so their names start with MAPLOC_ too.
 
@@ -54,6 +55,18 @@ if(MAPLOC_ISAL)
   endif()
 endif()
 
+set(urls "no (they need libcurl 7.75, libcurl4-openssl-dev)")
+if(MAPLOC_REMOTE)
+  pkg_check_modules(MAPLOC_LIBCURL QUIET IMPORTED_TARGET libcurl>=7.75)
+  if(MAPLOC_LIBCURL_FOUND)
+    set(MAPLOC_HAVE_REMOTE ON)
+    set(urls "by libcurl ${MAPLOC_LIBCURL_VERSION}")
+    if(MAPLOC_LIBCURL_LINK_LIBRARIES MATCHES "[.]a$")
+      target_link_libraries(PkgConfig::MAPLOC_LIBCURL INTERFACE ${MAPLOC_LIBCURL_STATIC_LDFLAGS})
+    endif()
+  endif()
+endif()
+
 find_package(Threads REQUIRED)
 list(APPEND MAPLOC_LIBRARIES Threads::Threads m)
 
@@ -92,4 +105,4 @@ if(cuda_choice)
   endif()
 endif()
 
-message(STATUS "libmaploc ${MAPLOC_VERSION}: CUDA ${cuda}, CRC-32 by ${checksum}")
+message(STATUS "libmaploc ${MAPLOC_VERSION}: CUDA ${cuda}, CRC-32 by ${checksum}, URLs ${urls}")

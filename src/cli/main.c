@@ -66,7 +66,8 @@ static void print_help(const command *chosen) {
     }
     table_end(&rows);
     if (chosen->id & OPENING)
-        puts("\nFILE is a checkpoint, an index of shards or its folder, or - for standard input.");
+        puts("\nFILE is a checkpoint, an index of shards or its folder, or - for standard input.\n"
+             "It may be at http(s)://HOST/PATH, s3://BUCKET/KEY or hf://ORG/NAME[@REV][/PATH].");
     if (chosen->id & PLACING)
         puts("M may also be auto, balanced or round-robin, which place by memory.\n"
              "A PATTERN is a dotted prefix of names, in which * stands for any text, or a\n"
@@ -82,12 +83,12 @@ static const command *find_command(const char *name) {
 static outcome open_and_run(const command *chosen, request *asked) {
     if (!(chosen->id & OPENING)) return chosen->run(asked, NULL);
     maploc_error error;
-    maploc_index *index = request_open(asked, &error);
+    maploc_index *index = request_open(asked, 0, &error);
     if (!index) return fail_with(&error);
     warn_if_reads_no_weight(asked, chosen);
     outcome result = flags_finish(asked, index);
     if (result == SUCCESS) result = chosen->run(asked, index);
-    maploc_index_close(index);
+    request_close(index);
     return result;
 }
 

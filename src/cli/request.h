@@ -11,6 +11,7 @@ typedef struct given_flag {
 
 typedef struct request {
     const char *operands[2]; /* FILE, then NAME or OUT */
+    char *redacted[2];       /* the memory of those that were opened */
     maploc_options options;
     maploc_map map;
     maploc_device input;
@@ -35,8 +36,12 @@ void request_end(request *asked);
 /* The monotonic clock, in seconds. */
 double now(void);
 
-/* Opens FILE, and adds the time to `seconds`. */
-maploc_index *request_open(request *asked, maploc_error *error);
+/* Opens an operand, a path or a URL, and adds the time to `seconds`. From then on the operand is
+ * without a URL's secrets, for messages. */
+maploc_index *request_open(request *asked, size_t operand, maploc_error *error);
+
+/* Prints what the index's store has warned of, and closes it. */
+void request_close(maploc_index *index);
 
 /* Opens the JSON object of a command that read `index`. */
 void begin_json(const request *asked, const maploc_index *index);

@@ -41,14 +41,15 @@ MAY_INCLUDE = {
         "check",
     }
     | {"cursor"},
+    "remote": set(),
     "cli": set(),
 }
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]')
 CUDA_HEADER = re.compile(r"(cuda|cublas|nvml|driver_types|builtin_types)\w*\.h")
 
-# The program may touch files itself, since it sees nothing but the public header.
-MAY_TOUCH_FILES = ("base/os/", "cli/")
+# The program and libmaploc-remote may touch files themselves, since they see nothing but the public headers.
+MAY_TOUCH_FILES = ("base/os/", "remote/", "cli/")
 FILE_HEADER = re.compile(r"#\s*include\s*<(dirent|fcntl|glob|sys/stat|sys/uio)\.h>")
 FILE_CALL = re.compile(
     r"(?<![\w.>])(f?open|openat|opendir|creat|close|dup2?|p?readv?2?|p?writev?|lseek|[fl]?stat|statx|access"

@@ -14,7 +14,9 @@ maploc_add_suites(simulated_cuda)
 # The program, unchanged, on the GPUs that MAPLOC_SIMULATED_GPUS gives it.
 if(TARGET maploc_program AND NOT CMAKE_CROSSCOMPILING)
   get_target_property(sources maploc_program SOURCES)
-  add_executable(maploc_simulated ${sources})
+  # Built as without libcurl, so that this is tested too.
+  add_executable(maploc_simulated ${sources} ${PROJECT_SOURCE_DIR}/src/remote/absent.c
+                 ${PROJECT_SOURCE_DIR}/src/remote/location.c)
   target_link_libraries(maploc_simulated PRIVATE maploc_internal simulated_cuda)
   add_test(NAME simulated_program
            COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/program.py
