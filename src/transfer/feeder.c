@@ -15,6 +15,7 @@ static ml_lane *lane_on(const ml_feeder *feeder, size_t gpu) {
 
 maploc_status ml_feeder_enter(ml_feeder *feeder, int gpu, maploc_error *error) {
     if (feeder->lane && gpu == feeder->gpu) return MAPLOC_OK;
+    ML_TRY(ml_feeder_submit(feeder, error));
     ML_TRY(ml_gpu_backend.enter(gpu, error));
     feeder->gpu = gpu;
     feeder->lane = lane_on(feeder, (size_t)gpu);
@@ -103,6 +104,7 @@ maploc_status ml_feeder_copy(ml_feeder *feeder, const ml_copy *copy, bool wait,
 
 maploc_status ml_feeder_finish(ml_feeder *feeder, maploc_error *error) {
     maploc_status status = MAPLOC_OK;
+    feeder->used = 0; /* what a failure left in the slot is not sent */
     for (size_t gpu = 0; feeder->lane && gpu < feeder->staging->gpus.count; gpu++) {
         ml_lane *lane = lane_on(feeder, gpu);
         if (!lane || !lane->busy) continue;

@@ -19,7 +19,7 @@ typedef struct ml_feeder {
     const void *region;
 } ml_feeder;
 
-/* Directs what follows to this GPU. The slot must have been submitted. */
+/* Directs what follows to this GPU. A slot with bytes for another is submitted. */
 maploc_status ml_feeder_enter(ml_feeder *feeder, int gpu, maploc_error *error);
 
 /* Gives memory, at most a slot, for the caller to fill and send. */

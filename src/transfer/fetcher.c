@@ -4,6 +4,7 @@
 #include "source/direct.h"
 
 #include <assert.h>
+#include <string.h>
 
 /* Up to this size a copy out of a shared read is cheaper than a system call. */
 #define LARGEST_SHARING_TASK (16 * ML_KIB)
@@ -22,22 +23,42 @@ void ml_fetcher_begin_job(ml_fetcher *fetcher, const ml_job *job, maploc_read_mo
         fetcher->direct = false;
 }
 
+/* Makes the scratch at least this large, and starts it with the first `kept` of these bytes. */
+static maploc_status renew_scratch(ml_fetcher *fetcher, size_t nbytes, const unsigned char *bytes,
+                                   size_t kept, maploc_error *error) {
+    fetcher->held = NULL;
+    unsigned char *old = fetcher->scratch;
+    size_t old_capacity = fetcher->capacity;
+    bool grows = nbytes > old_capacity;
+    if (grows) {
+        fetcher->scratch = ml_pages_allocate(ml_round_up(nbytes, ML_CHUNK_BYTES));
+        fetcher->capacity = fetcher->scratch ? ml_round_up(nbytes, ML_CHUNK_BYTES) : 0;
+    }
+    if (fetcher->scratch && kept > 0) memmove(fetcher->scratch, bytes, kept);
+    if (grows) ml_pages_free(old, old_capacity);
+    return fetcher->scratch ? MAPLOC_OK : ml_fail_memory(error);
+}
+
 maploc_status ml_fetcher_scratch(ml_fetcher *fetcher, size_t nbytes, unsigned char **scratch,
                                  maploc_error *error) {
-    fetcher->held = NULL;
-    if (nbytes > fetcher->capacity) {
-        ml_pages_free(fetcher->scratch, fetcher->capacity);
-        fetcher->capacity = ml_round_up(nbytes, ML_CHUNK_BYTES);
-        fetcher->scratch = ml_pages_allocate(fetcher->capacity);
-    }
-    if (!fetcher->scratch) fetcher->capacity = 0;
+    ML_TRY(renew_scratch(fetcher, nbytes, NULL, 0, error));
     *scratch = fetcher->scratch;
-    return *scratch ? MAPLOC_OK : ml_fail_memory(error);
+    return MAPLOC_OK;
+}
+
+static const ml_record *if_deflated(const ml_record *record) {
+    return record->deflated ? record : NULL;
+}
+
+/* How many bytes are held from `at` on, which counts as `start` and `end` do. */
+static uint64_t held_from(const ml_fetcher *fetcher, const ml_record *record, uint64_t at) {
+    if (!fetcher->held || fetcher->inflated != if_deflated(record)) return 0;
+    return at >= fetcher->start && at < fetcher->end ? fetcher->end - at : 0;
 }
 
 uint64_t ml_fetcher_held(const ml_fetcher *fetcher, const ml_task *task, uint64_t start) {
-    uint64_t at = task->piece->origin.record->offset + start;
-    return fetcher->held && at >= fetcher->start && at < fetcher->end ? fetcher->end - at : 0;
+    const ml_record *record = task->piece->origin.record;
+    return held_from(fetcher, record, record->offset + start);
 }
 
 /* Whether few large reads are worth a copy of all bytes. */
@@ -63,18 +84,37 @@ static uint64_t look_ahead(const ml_fetcher *fetcher, const ml_task *task, uint6
     return end;
 }
 
-static maploc_status hold(ml_fetcher *fetcher, const ml_source *source, uint64_t start,
-                          uint64_t end, bool direct, unsigned char *memory, maploc_error *error) {
+/* Reads from `at` of the source on, or from there of a deflated record's contents. */
+static maploc_status read_into(ml_fetcher *fetcher, const ml_record *record, unsigned char *memory,
+                               size_t nbytes, uint64_t at, maploc_error *error) {
+    if (!record->deflated)
+        return ml_source_read_until(record->source, memory, nbytes, at, fetcher->stop, error);
+    /* The next window goes on where this one ends. */
+    ml_record_reader *reader =
+        fetcher->windows ? &ml_windows_find(fetcher->windows, record)->reader : &fetcher->reader;
+    uint64_t start = at - record->offset;
+    reader->stop = fetcher->stop;
+    maploc_status status = ml_record_read(reader, record, memory, nbytes, start, error);
+    reader->stop = NULL;
+    if (fetcher->windows && start + nbytes == record->size) ml_record_reader_free(reader);
+    return status;
+}
+
+/* The first `kept` bytes are in `memory` already. */
+static maploc_status hold(ml_fetcher *fetcher, const ml_record *record, uint64_t start,
+                          uint64_t end, bool direct, unsigned char *memory, size_t kept,
+                          maploc_error *error) {
     fetcher->held = NULL;
-    if (direct && !ml_source_read_direct(source, memory, end - start, start)) {
+    size_t lacking = end - start - kept;
+    if (direct && !ml_source_read_direct(record->source, memory + kept, lacking, start + kept)) {
         fetcher->direct = false;
         direct = false;
     }
-    if (!direct)
-        ML_TRY(ml_source_read_until(source, memory, end - start, start, fetcher->stop, error));
+    if (!direct) ML_TRY(read_into(fetcher, record, memory + kept, lacking, start + kept, error));
     fetcher->held = memory;
     fetcher->start = start;
     fetcher->end = end;
+    fetcher->inflated = if_deflated(record);
     return MAPLOC_OK;
 }
 
@@ -82,13 +122,17 @@ static uint64_t aligned_down(uint64_t number) {
     return number / ML_DIRECT_ALIGNMENT * ML_DIRECT_ALIGNMENT;
 }
 
-static maploc_status hold_in_scratch(ml_fetcher *fetcher, const ml_source *source, uint64_t start,
+/* What is held of the first of these bytes is not read again. */
+static maploc_status hold_in_scratch(ml_fetcher *fetcher, const ml_record *record, uint64_t start,
                                      uint64_t end, maploc_error *error) {
-    bool direct = fetcher->direct && end - start >= SMALLEST_DIRECT_READ;
+    bool direct = fetcher->direct && !record->deflated && end - start >= SMALLEST_DIRECT_READ;
     if (direct) start = aligned_down(start);
-    unsigned char *scratch;
-    ML_TRY(ml_fetcher_scratch(fetcher, end - start, &scratch, error));
-    return hold(fetcher, source, start, end, direct, scratch, error);
+    size_t kept = held_from(fetcher, record, start);
+    assert(kept < end - start);
+    if (direct) kept = aligned_down(kept);
+    const unsigned char *bytes = kept ? fetcher->held + (start - fetcher->start) : NULL;
+    ML_TRY(renew_scratch(fetcher, end - start, bytes, kept, error));
+    return hold(fetcher, record, start, end, direct, fetcher->scratch, kept, error);
 }
 
 /* The most that one shared read spans. */
@@ -100,24 +144,41 @@ static uint64_t reach_of(const ml_fetcher *fetcher, const ml_source *source) {
 /* Whether the job is consecutive bytes in its source and on the host alike. */
 static bool is_one_host_run(const ml_job *job) {
     for (const ml_task *task = job->first; task < job->end; task++)
-        if (task->piece != job->first->piece || task->axes || task->verify_only) return false;
+        if (task->piece != job->first->piece || task->axes || task->verify_only || task->overlaps)
+            return false;
     return job->gpu == ML_NO_GPU;
 }
 
 /* Holds the wanted bytes together with those that follow, unless they are best read alone. */
 static maploc_status share_read(ml_fetcher *fetcher, const ml_task *task, uint64_t at,
                                 size_t nbytes, unsigned char *place, maploc_error *error) {
-    const ml_source *source = task->piece->origin.record->source;
+    const ml_record *record = task->piece->origin.record;
+    const ml_source *source = record->source;
     uint64_t end = look_ahead(fetcher, task, at + nbytes, at + reach_of(fetcher, source));
-    if (end == at + nbytes && !fetcher->direct) return MAPLOC_OK;
+    if (end == at + nbytes && !fetcher->direct && (place || !held_from(fetcher, record, at)))
+        return MAPLOC_OK;
     if (place && ml_range_bytes(source) && !fetcher->direct && is_one_host_run(fetcher->job))
-        return hold(fetcher, source, at, end, false, place, error);
-    return hold_in_scratch(fetcher, source, at, end, error);
+        return hold(fetcher, record, at, end, false, place, 0, error);
+    return hold_in_scratch(fetcher, record, at, end, error);
+}
+
+/* Holds all of a task, for those that follow it, and as many of them as take little more. */
+static maploc_status hold_overlapping(ml_fetcher *fetcher, const ml_task *task,
+                                      maploc_error *error) {
+    const ml_record *record = task->piece->origin.record;
+    uint64_t end = task->end, limit = end + ml_max((end - task->start) / 2, ML_CHUNK_BYTES);
+    for (const ml_task *next = task + 1; next < fetcher->job->end; next++) {
+        if (next->piece->origin.record != record || next->start >= end || next->end > limit) break;
+        end = ml_max(end, next->end);
+    }
+    uint64_t at = record->offset + task->start;
+    end = look_ahead(fetcher, task, record->offset + end, at + reach_of(fetcher, record->source));
+    return hold_in_scratch(fetcher, record, at, end, error);
 }
 
 static bool holds_header(const ml_fetcher *fetcher, const ml_record *record) {
-    return fetcher->held && record->offset - record->header_bytes >= fetcher->start &&
-           record->offset <= fetcher->end;
+    return held_from(fetcher, record, record->offset - record->header_bytes) >=
+           record->header_bytes;
 }
 
 /* Reads the header of a predicted record together with the bytes that are wanted next, where a copy
@@ -134,7 +195,7 @@ static maploc_status confirm(ml_fetcher *fetcher, const ml_task *task, size_t nb
             record->offset + (!is_local && ml_reads_header(task) ? task->start + nbytes : 0);
         uint64_t from = ml_range_bytes(source) ? header : record->offset;
         end = look_ahead(fetcher, task, end, from + reach_of(fetcher, source));
-        ML_TRY(hold_in_scratch(fetcher, source, header, end, error));
+        ML_TRY(hold_in_scratch(fetcher, record, header, end, error));
     }
     return ml_record_confirm(record, fetcher->held + (header - fetcher->start), error);
 }
@@ -145,27 +206,18 @@ static maploc_status read_record(ml_fetcher *fetcher, const ml_task *task, uint6
     const ml_record *record = task->piece->origin.record;
     if (task->confirms && start == task->start) ML_TRY(confirm(fetcher, task, nbytes, error));
     if (nbytes == 0) return MAPLOC_OK;
-    if (!record->deflated) {
-        if (ml_fetcher_held(fetcher, task, start) < nbytes)
-            ML_TRY(share_read(fetcher, task, record->offset + start, nbytes, place, error));
-        if (ml_fetcher_held(fetcher, task, start) >= nbytes) {
-            *bytes = fetcher->held + (record->offset + start - fetcher->start);
-            return MAPLOC_OK;
-        }
+    uint64_t at = record->offset + start;
+    if (task->overlaps && ml_fetcher_held(fetcher, task, task->start) < task->end - task->start)
+        ML_TRY(hold_overlapping(fetcher, task, error));
+    if (!record->deflated && held_from(fetcher, record, at) < nbytes)
+        ML_TRY(share_read(fetcher, task, at, nbytes, place, error));
+    if (held_from(fetcher, record, at) >= nbytes) {
+        *bytes = fetcher->held + (at - fetcher->start);
+        return MAPLOC_OK;
     }
     if (!place) ML_TRY(ml_fetcher_scratch(fetcher, nbytes, &place, error));
     *bytes = place;
-    if (!record->deflated)
-        return ml_source_read_until(record->source, place, nbytes, record->offset + start,
-                                    fetcher->stop, error);
-    /* The next window goes on where this one ends. */
-    ml_record_reader *reader =
-        fetcher->windows ? &ml_windows_find(fetcher->windows, record)->reader : &fetcher->reader;
-    reader->stop = fetcher->stop;
-    maploc_status status = ml_record_read(reader, record, place, nbytes, start, error);
-    reader->stop = NULL;
-    if (fetcher->windows && start + nbytes == record->size) ml_record_reader_free(reader);
-    return status;
+    return read_into(fetcher, record, place, nbytes, at, error);
 }
 
 static maploc_status name_task(maploc_status status, const ml_task *task, maploc_error *error) {
@@ -192,9 +244,8 @@ maploc_status ml_fetcher_read_ahead(ml_fetcher *fetcher, const ml_task *task, ui
         aligned_down(with_header ? record->offset - record->header_bytes : record->offset + start);
     uint64_t limit = first + aligned_down(capacity - unused);
     uint64_t end = look_ahead(fetcher, task, ml_min(record->offset + task->end, limit), limit);
-    return name_task(
-        hold(fetcher, record->source, first, end, fetcher->direct, memory + unused, error), task,
-        error);
+    return name_task(hold(fetcher, record, first, end, fetcher->direct, memory + unused, 0, error),
+                     task, error);
 }
 
 void ml_fetcher_free(ml_fetcher *fetcher) {

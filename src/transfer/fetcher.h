@@ -1,5 +1,6 @@
 /* One worker's reads of records. It reads neighbouring tasks in one go where that is cheaper or the
- * source prefers it, and past the page cache where the job says so. */
+ * source prefers it, tasks that overlap always so, and past the page cache where the job says so.
+ */
 #ifndef ML_TRANSFER_FETCHER_H
 #define ML_TRANSFER_FETCHER_H
 
@@ -24,6 +25,7 @@ typedef struct ml_fetcher {
      * them put; or NULL. */
     const unsigned char *held;
     uint64_t start, end;
+    const ml_record *inflated; /* if they are its contents, counted from its offset; else NULL */
 } ml_fetcher;
 
 void ml_fetcher_begin_job(ml_fetcher *fetcher, const ml_job *job, maploc_read_mode mode);
@@ -35,7 +37,7 @@ maploc_status ml_fetcher_read(ml_fetcher *fetcher, const ml_task *task, uint64_t
                               size_t nbytes, unsigned char *place, const unsigned char **bytes,
                               maploc_error *error);
 
-/* How many bytes of a task's stored record, from `start` on, it holds already. */
+/* How many bytes of a task's record, from `start` on, it holds already. */
 uint64_t ml_fetcher_held(const ml_fetcher *fetcher, const ml_task *task, uint64_t start);
 
 /* Reads from there on into `memory`, as much of the job as fits after alignment, and holds it. */

@@ -1,6 +1,7 @@
 #include "transfer/schedule.h"
 
 #include "source/direct.h"
+#include "transfer/overlap.h"
 
 #include <stdlib.h>
 
@@ -8,7 +9,10 @@
 #define SMALLEST_DIRECT_BYTES (64 * ML_MIB)
 
 enum {
-    CACHE_SAMPLES = 8
+    CACHE_SAMPLES = 8,
+    /* Tasks that overlap on and on are parted after so many jobs' or tasks' worth, for threads to
+     * share. Both sides then read the overlap. */
+    LONGEST_CHAIN = 32
 };
 
 static const ml_source *source_of(const ml_task *task) {
@@ -16,48 +20,75 @@ static const ml_source *source_of(const ml_task *task) {
     return record ? record->source : NULL;
 }
 
-/* Whether one read of its source can take the task too, after the job's bytes up to `reach`. */
-static bool continues_range(const ml_task *first, const ml_task *task, uint64_t reach) {
+/* Where in its record the task ends, together with those that start within it or them. */
+static uint64_t end_of_overlaps(const ml_task *task, const ml_task *end) {
+    uint64_t reach = task->end;
+    for (const ml_task *next = task + 1; task->overlaps && next < end; next++) {
+        if (next->piece->origin.record != task->piece->origin.record || next->start >= reach ||
+            next->stage != task->stage)
+            break;
+        reach = ml_max(reach, next->end);
+    }
+    return reach;
+}
+
+/* A job while it takes on tasks. */
+typedef struct open_job {
+    ml_job job; /* its `end` is that of all tasks */
+    uint64_t nbytes;
+    uint64_t reach; /* in the record of its last task */
+} open_job;
+
+/* Whether one read of its source can take the task too. */
+static bool continues_range(const open_job *open, const ml_task *task) {
+    const ml_task *first = open->job.first;
     const ml_record *record = task->piece->origin.record, *from = first->piece->origin.record;
     if (record->deflated || from->deflated) return false;
     uint64_t start =
         ml_reads_header(first) ? from->offset - from->header_bytes : from->offset + first->start;
+    uint64_t reach = task[-1].piece->origin.record->offset + open->reach;
     return record->offset + task->start <= reach + ml_largest_read_gap(record->source) &&
-           record->offset + task->end - start <= ml_range_bytes(record->source);
+           record->offset + end_of_overlaps(task, open->job.end) - start <=
+               ml_range_bytes(record->source);
 }
 
-static bool continues_job(const ml_job *job, const ml_task *task, uint64_t job_bytes,
-                          uint64_t reach) {
+static bool continues_job(const open_job *open, const ml_task *task) {
     const ml_task *before = task - 1;
     const ml_record *record = task->piece->origin.record;
-    if (task->stage != before->stage) return false;
-    if (ml_buffer_gpu(task->buffer) != ml_buffer_gpu(before->buffer)) return false;
-    /* Only one thread can follow a deflate stream. */
-    if (record && record->deflated && record == before->piece->origin.record) return true;
+    if (task->stage != before->stage || task->gpu != before->gpu) return false;
+    if (record && record == before->piece->origin.record) {
+        /* Only one thread can follow a deflate stream. */
+        if (record->deflated) return true;
+        uint64_t overlap = open->reach - ml_min(open->reach, task->start);
+        if (overlap > 0) return open->nbytes / LONGEST_CHAIN < ml_max(overlap, ML_JOB_BYTES);
+    }
     if (source_of(task) != source_of(before)) return false;
-    if (record && ml_range_bytes(record->source)) return continues_range(job->first, task, reach);
+    if (record && ml_range_bytes(record->source)) return continues_range(open, task);
     /* A narrowing cast reads up to four times what it writes before it reaches its cut. */
-    uint64_t limit = task->axes || task->verify_only ? ML_JOB_BYTES : 4 * ML_JOB_BYTES;
-    return !before->ends_job && job_bytes < limit;
+    bool is_cut_by_slab = !task->axes && !task->verify_only && !task->overlaps;
+    return !before->ends_job && open->nbytes < (is_cut_by_slab ? 4 * ML_JOB_BYTES : ML_JOB_BYTES);
 }
 
 static maploc_status group_jobs(ml_schedule *schedule, maploc_error *error) {
-    ml_job job = {.gpu = ML_NO_GPU};
     const ml_task *end = schedule->tasks.items + schedule->tasks.count;
+    size_t turn = 0;
     for (const ml_task *task = schedule->tasks.items; task < end;) {
-        int gpu = ml_buffer_gpu(task->buffer);
-        job = (ml_job){task, NULL, gpu, false, job.first && gpu == job.gpu ? job.turn + 1 : 0};
+        turn = task > schedule->tasks.items && task->gpu == task[-1].gpu &&
+                       task->stage == task[-1].stage
+                   ? turn + 1
+                   : 0;
+        open_job open = {.job = {task, end, task->gpu, false, turn}};
         const ml_source *source = source_of(task);
         if (source && source->concurrency > schedule->concurrency)
             schedule->concurrency = source->concurrency;
-        uint64_t job_bytes = 0, reach = 0;
         do {
-            job_bytes += task->end - task->start;
-            if (source) reach = ml_max(reach, task->piece->origin.record->offset + task->end);
-        } while (++task < end && continues_job(&job, task, job_bytes, reach));
-        job.end = task;
-        schedule->nbytes += job_bytes;
-        if (!ML_PUSH(&schedule->jobs, job)) return ml_fail_memory(error);
+            open.nbytes += ml_job_advance(&open.job, task, &open.reach);
+            if (task->axes)
+                schedule->largest_tile = ml_max(schedule->largest_tile, task->end - task->start);
+        } while (++task < end && continues_job(&open, task));
+        open.job.end = task;
+        schedule->nbytes += open.nbytes;
+        if (!ML_PUSH(&schedule->jobs, open.job)) return ml_fail_memory(error);
     }
     return MAPLOC_OK;
 }
@@ -97,20 +128,15 @@ static int compare_turns(const void *left, const void *right) {
     return a->turn != b->turn ? ml_order(a->turn, b->turn) : b->gpu - a->gpu;
 }
 
-static maploc_status add_tasks(ml_schedule *schedule, const ml_scales *scales,
-                               maploc_error *error) {
-    const ml_work *work = &scales->work;
-    if (!ML_RESERVE(&schedule->tasks, work->buffer_count + 64)) return ml_fail_memory(error);
+static void count_staged(ml_schedule *schedule, const ml_work *work) {
     for (size_t i = 0; i < work->buffer_count; i++) {
         const ml_buffer *buffer = &work->buffers[i];
-        ML_TRY(ml_tasks_add_buffer(&schedule->tasks, buffer, scales, &schedule->arena, error));
         int gpu = ml_buffer_gpu(buffer);
         if (gpu > schedule->last_gpu) schedule->last_gpu = gpu;
         if (gpu != ML_NO_GPU && !ml_comes_from_gpu(buffer->pieces))
             schedule->staged_nbytes +=
                 ml_round_up(buffer->nbytes, ml_gpu_backend.granularity.alignment);
     }
-    return MAPLOC_OK;
 }
 
 /* The first task in each record does it, since that lies nearest to the header. */
@@ -128,8 +154,10 @@ maploc_status ml_schedule_make(ml_schedule *schedule, const ml_scales *scales,
                                maploc_error *error) {
     *schedule = (ml_schedule){.verifier = {.verify = options->verify, .windows = windows},
                               .last_gpu = ML_NO_GPU};
-    ML_TRY(add_tasks(schedule, scales, error));
+    count_staged(schedule, &scales->work);
+    ML_TRY(ml_tasks_add(&schedule->tasks, scales, &schedule->arena, error));
     ml_tasks_sort(&schedule->tasks, false);
+    ML_TRY(ml_tasks_find_overlaps(&schedule->tasks, error));
     assign_confirmations(&schedule->tasks);
     ML_TRY(ml_verifier_assign(&schedule->verifier, &schedule->tasks, &scales->work, scales->data,
                               error));
@@ -142,8 +170,8 @@ maploc_status ml_schedule_make(ml_schedule *schedule, const ml_scales *scales,
 }
 
 bool ml_schedule_uses_gpu(const ml_schedule *schedule, int gpu) {
-    for (size_t i = 0; i < schedule->jobs.count; i++)
-        if (schedule->jobs.items[i].gpu == gpu) return true;
+    for (size_t i = 0; i < schedule->tasks.count; i++)
+        if (ml_buffer_gpu(schedule->tasks.items[i].buffer) == gpu) return true;
     return false;
 }
 

@@ -4,13 +4,23 @@
 
 #include "transfer/verify.h"
 
-/* Neighbouring tasks of one stage, with one source and one GPU, or none. */
+/* Neighbouring tasks of one stage, with one source, and with one `gpu`. */
 typedef struct ml_job {
     const ml_task *first, *end;
     int gpu;
     bool direct; /* it may be read past the page cache */
     size_t turn; /* counts the jobs of its GPU */
 } ml_job;
+
+/* The bytes that a task reads beyond those before it in its job, which have read up to `*reach` of
+ * its record. That starts as 0. */
+static inline uint64_t ml_job_advance(const ml_job *job, const ml_task *task, uint64_t *reach) {
+    const ml_record *record = task->piece->origin.record;
+    if (!record || (task > job->first && record != task[-1].piece->origin.record)) *reach = 0;
+    uint64_t from = ml_max(*reach, task->start);
+    *reach = ml_max(from, task->end);
+    return *reach - from;
+}
 
 typedef struct ml_schedule {
     ml_arena arena;
@@ -19,6 +29,7 @@ typedef struct ml_schedule {
     ML_VECTOR(ml_job) jobs; /* by stage; within one the GPUs take turns, so that all are fed */
     uint64_t nbytes;        /* that the tasks read */
     uint64_t staged_nbytes; /* at most this goes from the host to GPUs */
+    uint64_t largest_tile;  /* in bytes; a worker holds all of one */
     bool reads_direct;      /* some jobs may */
     uint32_t concurrency;   /* the most that a source asks for, or 0 */
     int last_gpu;           /* the highest in use, or ML_NO_GPU */

@@ -18,6 +18,10 @@ enum {
 /* Neither the memory nor the bytes in the file need be aligned. */
 #define DIRECT_SLOT_BYTES (ML_DIRECT_READ_BYTES + 3 * (uint64_t)ML_DIRECT_ALIGNMENT)
 
+/* Large tiles get this much memory in all, and this share of the bytes that are read. */
+#define TILE_MEMORY_BYTES (32 * ML_MIB)
+#define TILE_MEMORY_SHARE 128
+
 #define EFFICIENT_SLOT_BYTES ML_MIB /* its three calls to the runtime no longer count */
 #define SMALLEST_SHARED_SLOT (64 * ML_KIB)
 
@@ -26,6 +30,10 @@ static size_t choose_workers(const ml_schedule *schedule, const maploc_workspace
     if (threads) return threads;
     if (schedule->concurrency) return ml_min(schedule->concurrency, MOST_WORKERS);
     size_t worth = schedule->nbytes / ML_JOB_BYTES;
+    if (schedule->largest_tile > ML_MIB) {
+        uint64_t allowed = TILE_MEMORY_BYTES + schedule->nbytes / TILE_MEMORY_SHARE;
+        worth = ml_min(worth, allowed / schedule->largest_tile);
+    }
     if (worth <= 1) return 1;
     if (!schedule->reads_direct) return ml_min(worth, ml_default_threads());
     if (schedule->staged_nbytes == 0) return ml_min(worth, HOST_DIRECT_WORKERS);

@@ -1,14 +1,9 @@
 #include "transfer/task.h"
 
 #include "base/dtype.h"
+#include "transfer/tiling.h"
 
 #include <stdlib.h>
-
-/* Between two wanted rows, fewer bytes than this are cheaper to read than to skip. */
-#define SMALLEST_SKIPPED_GAP (16 * ML_KIB)
-
-/* The most that a tile spans. Wider tiles write longer runs when they transpose. */
-#define TILE_BYTES (4 * ML_CHUNK_BYTES)
 
 /* A read steps over a zip entry's header, but not over weights that nobody wants. */
 #define LARGEST_HEADER_GAP ML_KIB
@@ -69,42 +64,9 @@ static maploc_status add_run(ml_tasks *tasks, ml_task task, maploc_error *error)
     return MAPLOC_OK;
 }
 
-/* Where a box in origin order is cut: a tile takes `rows` positions of `axis`, and all of the axes
- * inside it, which span `inner` elements. */
-typedef struct tiling {
-    size_t axis;
-    uint64_t rows, inner;
-} tiling;
-
-static uint64_t span_of(const ml_axis *axis, uint64_t rows, uint64_t inner) {
-    return (rows - 1) * axis->from + inner;
-}
-
-static tiling choose_tiling(const ml_box *box, size_t element_size) {
-    const uint64_t limit = TILE_BYTES / element_size, far = SMALLEST_SKIPPED_GAP / element_size;
-    tiling cut = {0};
-    bool is_cut = false, interleaved = false;
-    uint64_t inner = 1;
-    for (size_t i = box->rank; i-- > 0;) {
-        const ml_axis *axis = &box->axes[i];
-        interleaved |= axis->from > 0 && axis->from < inner;
-        if (!is_cut) {
-            uint64_t fitting = axis->from == 0             ? axis->length
-                               : axis->from >= inner + far ? 1
-                                                           : (limit - inner) / axis->from + 1;
-            cut = (tiling){i, ml_min(fitting, axis->length), inner};
-            is_cut = cut.rows < axis->length;
-        }
-        /* Tiles of a view that overlaps itself would read the same bytes again and again. */
-        if (i == 0 && interleaved) cut = (tiling){0, axis->length, inner};
-        inner = span_of(axis, axis->length, inner);
-    }
-    return cut;
-}
-
 /* `task` has what all of the piece's tasks have in common. */
-static maploc_status add_piece(ml_tasks *tasks, ml_task task, ml_arena *arena,
-                               maploc_error *error) {
+static maploc_status add_piece(ml_tasks *tasks, ml_task task, const ml_demands *demands,
+                               ml_arena *arena, maploc_error *error) {
     const ml_piece *piece = task.piece;
     const float *first_factor = task.factor;
     if (piece->rank == 0) return add_run(tasks, task, error);
@@ -114,7 +76,7 @@ static maploc_status add_piece(ml_tasks *tasks, ml_task task, ml_arena *arena,
     if (ml_box_is_run(&box)) return add_run(tasks, task, error);
 
     size_t size = maploc_dtype_size(piece->conversion.from);
-    tiling cut = choose_tiling(&box, size);
+    ml_tiling cut = ml_tiling_choose(demands, piece, &box);
     task.rank = (uint8_t)(box.rank - cut.axis);
     task.axes = ml_arena_copy(arena, &box.axes[cut.axis], task.rank * sizeof(ml_axis));
     if (!task.axes) return ml_fail_memory(error);
@@ -123,7 +85,7 @@ static maploc_status add_piece(ml_tasks *tasks, ml_task task, ml_arena *arena,
     do {
         task.rows = walk.length;
         task.start = (piece->from + walk.from) * size;
-        task.end = task.start + span_of(task.axes, task.rows, cut.inner) * size;
+        task.end = task.start + ml_tile_span(task.axes, task.rows, cut.inner) * size;
         task.to = piece->to + walk.to;
         if (first_factor) task.factor = first_factor + walk.scale;
         ML_TRY(add(tasks, task, error));
@@ -137,8 +99,8 @@ static bool has_sign(maploc_dtype dtype) {
            kind == ML_KIND_UNSIGNED;
 }
 
-maploc_status ml_tasks_add_buffer(ml_tasks *tasks, const ml_buffer *buffer, const ml_scales *scales,
-                                  ml_arena *arena, maploc_error *error) {
+static maploc_status add_buffer(ml_tasks *tasks, const ml_buffer *buffer, const ml_scales *scales,
+                                const ml_demands *demands, ml_arena *arena, maploc_error *error) {
     if (buffer->destination == ML_TO_NOWHERE) return MAPLOC_OK;
     for (size_t i = 0; i < buffer->piece_count; i++) {
         const ml_piece *piece = &buffer->pieces[i];
@@ -146,6 +108,7 @@ maploc_status ml_tasks_add_buffer(ml_tasks *tasks, const ml_buffer *buffer, cons
                         .piece = piece,
                         .factor = ml_scales_factor(scales, piece),
                         .verify_only = buffer->destination == ML_TO_MAPPING,
+                        .gpu = ml_buffer_gpu(buffer),
                         .stage = ml_scales_stage(scales, buffer, piece)};
         /* A task that reads nothing still makes the record known to the verifier. */
         if (task.verify_only) return add(tasks, task, error);
@@ -153,9 +116,21 @@ maploc_status ml_tasks_add_buffer(ml_tasks *tasks, const ml_buffer *buffer, cons
             return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED,
                            "tensor \"%.300s\" is marked as negated, which means nothing for %s",
                            ml_task_name(&task), maploc_dtype_name(piece->conversion.from));
-        ML_TRY(add_piece(tasks, task, arena, error));
+        ML_TRY(add_piece(tasks, task, demands, arena, error));
     }
     return MAPLOC_OK;
+}
+
+maploc_status ml_tasks_add(ml_tasks *tasks, const ml_scales *scales, ml_arena *arena,
+                           maploc_error *error) {
+    const ml_work *work = &scales->work;
+    ml_demands demands = {0};
+    bool ready = ML_RESERVE(tasks, work->buffer_count + 64) && ml_demands_add(&demands, work);
+    maploc_status status = ready ? MAPLOC_OK : ml_fail_memory(error);
+    for (size_t i = 0; status == MAPLOC_OK && i < work->buffer_count; i++)
+        status = add_buffer(tasks, &work->buffers[i], scales, &demands, arena, error);
+    ml_demands_free(&demands);
+    return status;
 }
 
 static int compare_origins(const void *left, const void *right) {
@@ -174,7 +149,7 @@ static int compare_origins(const void *left, const void *right) {
 static int compare_for_jobs(const void *left, const void *right) {
     const ml_task *a = left, *b = right;
     int order = ml_order(a->stage, b->stage);
-    if (!order) order = ml_buffer_gpu(a->buffer) - ml_buffer_gpu(b->buffer);
+    if (!order) order = a->gpu - b->gpu;
     return order ? order : compare_origins(left, right);
 }
 

@@ -33,6 +33,8 @@ typedef struct ml_task {
     bool verify_only; /* read for the CRC, and put nowhere */
     bool confirms;    /* the header before its record, whose place is a prediction: see ml_record */
     bool ends_job;
+    bool overlaps; /* another task wants some of its bytes */
+    int gpu; /* whose jobs it joins: its buffer's, unless it shares a read with one for another */
     uint32_t stage; /* see scales.h */
     size_t share;   /* its ml_crc_share, or ML_NO_SHARE */
 } ml_task;
@@ -59,11 +61,11 @@ static inline const char *ml_task_name(const ml_task *task) {
     return task->piece->name ? task->piece->name : task->buffer->name;
 }
 
-/* Adds the tasks that fill a buffer. Tiles point into the arena. */
-maploc_status ml_tasks_add_buffer(ml_tasks *tasks, const ml_buffer *buffer, const ml_scales *scales,
-                                  ml_arena *arena, maploc_error *error);
+/* Adds the tasks that fill the buffers of the scales' work. Tiles point into the arena. */
+maploc_status ml_tasks_add(ml_tasks *tasks, const ml_scales *scales, ml_arena *arena,
+                           maploc_error *error);
 
-/* Sorts by source, record and start; with `for_jobs`, first by stage and ml_buffer_gpu. */
+/* Sorts by source, record and start; with `for_jobs`, first by stage and GPU. */
 void ml_tasks_sort(ml_tasks *tasks, bool for_jobs);
 
 #endif

@@ -96,16 +96,16 @@ static void advance(fill *f, uint64_t nbytes, bool is_caller) {
 
 static maploc_status run_job(fill *f, ml_worker *worker, const ml_job *job, bool is_caller,
                              maploc_error *error) {
-    ML_TRY(ml_worker_begin_job(worker, job, f->options->read_mode, error));
-    uint64_t untold = 0;
+    ml_worker_begin_job(worker, job, f->options->read_mode);
+    uint64_t untold = 0, reach = 0;
     for (const ml_task *task = job->first; task < job->end && !atomic_load(&f->failed); task++) {
         ML_TRY(ml_worker_run(worker, task, error));
-        untold += task->end - task->start;
+        untold += ml_job_advance(job, task, &reach);
         if (untold < PROGRESS_STEP && task + 1 < job->end) continue;
         advance(f, untold, is_caller);
         untold = 0;
     }
-    return ml_feeder_submit(&worker->feeder, error);
+    return ml_worker_end_job(worker, error);
 }
 
 static void run_jobs(fill *f, bool is_caller) {

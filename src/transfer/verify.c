@@ -34,6 +34,7 @@ static maploc_status read_gap(ml_verifier *verifier, ml_tasks *tasks, const ml_t
                         .start = start,
                         .end = ml_min(end, start + step),
                         .verify_only = true,
+                        .gpu = neighbour->gpu,
                         .stage = neighbour->stage};
         ML_TRY(add_share(verifier, &task, start, error));
         if (!ML_PUSH(tasks, task)) return ml_fail_memory(error);

@@ -133,7 +133,7 @@ static maploc_status send_run(ml_worker *worker, const ml_task *task, maploc_err
 static bool can_read_into_slots(const ml_job *job) {
     uint64_t nbytes = 0;
     for (const ml_task *task = job->first; task < job->end; task++) {
-        if (task->piece->origin.record->deflated) return false;
+        if (task->piece->origin.record->deflated || task->overlaps) return false;
         if (!task->verify_only && (task->axes || ml_converts(&task->piece->conversion)))
             return false;
         nbytes += task->end - task->start;
@@ -168,14 +168,16 @@ static maploc_status write_line(void *context, const ml_line *line, uint64_t to,
     return MAPLOC_OK;
 }
 
-static maploc_status write_tile(ml_worker *worker, const ml_task *task, maploc_error *error) {
+/* `outer` takes the place of the task's first axis. */
+static maploc_status write_tile(ml_worker *worker, const ml_task *task, const unsigned char *in,
+                                ml_axis outer, maploc_error *error) {
     if (!worker->strip) worker->strip = ml_pages_allocate(ML_STRIP_BYTES);
     if (!worker->strip) return ml_fail_memory(error);
     ml_tile tile; /* not zeroed, since the box is large and a tile may be small */
-    ML_TRY(read_tile(worker, task, &tile.from, error));
+    tile.from = in;
     tile.box.rank = task->rank;
     memcpy(tile.box.axes, task->axes, task->rank * sizeof *task->axes);
-    tile.box.axes[0].length = task->rows;
+    tile.box.axes[0] = outer;
     tile.element_size = worker->converter.from_size;
     tile.to = task->to;
     tile.factor = task->factor;
@@ -187,23 +189,31 @@ static maploc_status write_tile(ml_worker *worker, const ml_task *task, maploc_e
     return ml_tile_write(&tile, error);
 }
 
-maploc_status ml_worker_begin_job(ml_worker *worker, const ml_job *job, maploc_read_mode mode,
-                                  maploc_error *error) {
-    ml_fetcher_begin_job(&worker->fetcher, job, mode);
-    worker->fetcher.into_slots = job->gpu != ML_NO_GPU && worker->fetcher.direct &&
-                                 worker->feeder.slot_bytes >= SMALLEST_SLOT_TO_READ_INTO &&
-                                 can_read_into_slots(job);
-    return job->gpu == ML_NO_GPU ? MAPLOC_OK : ml_feeder_enter(&worker->feeder, job->gpu, error);
+static maploc_status write_band(ml_worker *worker, const ml_band *band, maploc_error *error) {
+    const ml_task *first = band->first;
+    uint64_t pitch = (first->end - first->start) / worker->converter.from_size;
+    return write_tile(worker, first, band->bytes,
+                      (ml_axis){band->rows, pitch, 1, first->axes->scale}, error);
 }
 
-maploc_status ml_worker_run(ml_worker *worker, const ml_task *task, maploc_error *error) {
-    const unsigned char *nothing;
-    if (task->confirms && task->start == task->end) /* of a mapping, which reads only the header */
-        return ml_fetcher_read(&worker->fetcher, task, task->start, 0, NULL, &nothing, error);
+static maploc_status write_task(ml_worker *worker, const ml_task *task, maploc_error *error) {
+    if (worker->fetcher.into_slots) return send_run(worker, task, error);
+    if (!task->axes) return write_run(worker, task, error);
+    const unsigned char *in;
+    ML_TRY(read_tile(worker, task, &in, error));
+    ml_axis outer = *task->axes;
+    outer.length = task->rows;
+    return write_tile(worker, task, in, outer, error);
+}
+
+/* Writes the task, or the band that starts with it, on its GPU and with its conversion. */
+static maploc_status write_out(ml_worker *worker, const ml_task *task, const ml_band *band,
+                               maploc_error *error) {
+    int gpu = ml_buffer_gpu(task->buffer);
+    if (gpu != ML_NO_GPU) ML_TRY(ml_feeder_enter(&worker->feeder, gpu, error));
     const ml_conversion *conversion =
         task->verify_only ? &ML_PLAIN_BYTES : &task->piece->conversion;
     ml_converter_prepare(&worker->converter, conversion);
-    if (worker->fetcher.into_slots) return send_run(worker, task, error);
 
     /* A program built with -ffast-math flushes subnormal numbers, and its threads inherit that. */
     bool uses_fpu = ml_rounds_in_hardware(conversion);
@@ -212,13 +222,50 @@ maploc_status ml_worker_run(ml_worker *worker, const ml_task *task, maploc_error
         fegetenv(&callers);
         fesetenv(FE_DFL_ENV);
     }
-    maploc_status status =
-        task->axes ? write_tile(worker, task, error) : write_run(worker, task, error);
+    maploc_status status = band ? write_band(worker, band, error) : write_task(worker, task, error);
     if (uses_fpu) fesetenv(&callers);
     return status;
+}
+
+static maploc_status empty_band(ml_worker *worker, ml_band *band, maploc_error *error) {
+    if (band->rows > 0) ML_TRY(write_out(worker, band->first, band, error));
+    band->rows = 0;
+    return MAPLOC_OK;
+}
+
+static maploc_status collect_row(ml_worker *worker, const ml_task *task, maploc_error *error) {
+    ml_band *band = ml_band_choose(worker->bands, task);
+    if (!ml_band_is_continued_by(band, task)) ML_TRY(empty_band(worker, band, error));
+    unsigned char *place = ml_band_add(band, task);
+    if (!place) return ml_fail_memory(error);
+    const unsigned char *in;
+    ML_TRY(input(worker, task, task->start, task->end - task->start, place, &in, error));
+    if (in != place) memcpy(place, in, task->end - task->start);
+    return MAPLOC_OK;
+}
+
+void ml_worker_begin_job(ml_worker *worker, const ml_job *job, maploc_read_mode mode) {
+    ml_fetcher_begin_job(&worker->fetcher, job, mode);
+    worker->fetcher.into_slots = job->gpu != ML_NO_GPU && worker->fetcher.direct &&
+                                 worker->feeder.slot_bytes >= SMALLEST_SLOT_TO_READ_INTO &&
+                                 can_read_into_slots(job);
+}
+
+maploc_status ml_worker_run(ml_worker *worker, const ml_task *task, maploc_error *error) {
+    const unsigned char *nothing;
+    if (task->confirms && task->start == task->end) /* of a mapping, which reads only the header */
+        return ml_fetcher_read(&worker->fetcher, task, task->start, 0, NULL, &nothing, error);
+    return ml_belongs_in_band(task) ? collect_row(worker, task, error)
+                                    : write_out(worker, task, NULL, error);
+}
+
+maploc_status ml_worker_end_job(ml_worker *worker, maploc_error *error) {
+    for (size_t i = 0; i < ML_BANDS; i++) ML_TRY(empty_band(worker, &worker->bands[i], error));
+    return ml_feeder_submit(&worker->feeder, error);
 }
 
 void ml_worker_free(ml_worker *worker) {
     ml_fetcher_free(&worker->fetcher);
     ml_pages_free(worker->strip, ML_STRIP_BYTES);
+    for (size_t i = 0; i < ML_BANDS; i++) ml_pages_free(worker->bands[i].bytes, ML_BAND_BYTES);
 }

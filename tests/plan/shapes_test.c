@@ -155,7 +155,38 @@ static void copying_views_that_overlap_is_limited(void **state) {
 }
 
 static void reading_the_same_bytes_for_many_views_is_limited(void **state) {
-    add_shifted_views(*state, DIMS(2, 1000), DIMS(1, 4000));
+    add_shifted_views(*state, DIMS(2, 40000), DIMS(1, 100));
+}
+
+static void disjoint_columns_load_with_one_read_of_their_storage(void **state) {
+    enum {
+        ROWS = 2000,
+        VIEWS = 400
+    };
+    scene *s = *state;
+    size_t storage = add_storage(s, "cpu", (uint64_t)ROWS * VIEWS);
+    for (int column = 0; column < VIEWS; column++) {
+        char name[16];
+        snprintf(name, sizeof name, "%d", column);
+        add_view(s, name, storage, column, 1, DIMS(ROWS), DIMS(VIEWS));
+    }
+    maploc_policy_contiguous(s->policy, "", 0);
+    load(s, NULL);
+    assert_int_equal(s->bytes_read, sizeof(float) * ROWS * VIEWS);
+    assert_true(((float *)tensor(s, "399")->data)[ROWS - 1] == ROWS * VIEWS - 1);
+}
+
+static void what_a_layout_uses_again_is_no_expansion(void **state) {
+    scene *s = *state;
+    add_matrix(s, "w", 30, 20);
+    s->options.max_expanded_bytes = 1;
+    maploc_layout_alias(s->policy, "w", "turned", 0);
+    maploc_layout_alias(s->policy, "w", "again", 0);
+    maploc_layout_rearrange(s->policy, "turned", "i o -> o i", NULL, 0, 0);
+    maploc_layout_join(s->policy, (const char *[]){"w", "again"}, 2, "twice", 1, 0);
+    load(s, NULL);
+    assert_int_equal(tensor(s, "twice")->numel, 1200);
+    assert_int_equal(s->bytes_read, 600 * sizeof(float));
 }
 
 static void scales_follow_their_tensor(void **state) {
@@ -240,17 +271,20 @@ static void mapping_falls_back_to_a_copy_with_a_reason(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {scene_test(slices_follow_torch_chunk),
-                                       scene_test(ranges_add_up_and_a_slice_splits_their_result),
-                                       scene_test(identical_cuts_stay_tied),
-                                       scene_test(cuts_that_do_not_fit_are_refused),
-                                       scene_test(casts_keep_views_and_ties),
-                                       scene_test(casts_leave_other_kinds_alone),
-                                       scene_test(writing_out_repeats_is_limited),
-                                       scene_test(copying_views_that_overlap_is_limited),
-                                       scene_test(reading_the_same_bytes_for_many_views_is_limited),
-                                       scene_test(scales_follow_their_tensor),
-                                       scene_test(packed_elements_load_only_whole),
-                                       scene_test(mapping_falls_back_to_a_copy_with_a_reason)};
+    const struct CMUnitTest tests[] = {
+        scene_test(slices_follow_torch_chunk),
+        scene_test(ranges_add_up_and_a_slice_splits_their_result),
+        scene_test(identical_cuts_stay_tied),
+        scene_test(cuts_that_do_not_fit_are_refused),
+        scene_test(casts_keep_views_and_ties),
+        scene_test(casts_leave_other_kinds_alone),
+        scene_test(writing_out_repeats_is_limited),
+        scene_test(copying_views_that_overlap_is_limited),
+        scene_test(reading_the_same_bytes_for_many_views_is_limited),
+        scene_test(disjoint_columns_load_with_one_read_of_their_storage),
+        scene_test(what_a_layout_uses_again_is_no_expansion),
+        scene_test(scales_follow_their_tensor),
+        scene_test(packed_elements_load_only_whole),
+        scene_test(mapping_falls_back_to_a_copy_with_a_reason)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -104,6 +104,46 @@ static void same_as_portable(ml_kernel kernel, ml_kernel portable, size_t from_s
     assert_int_equal(outputs[1 + count * to_size], 0x5a);
 }
 
+static void multiplies_as_portable(ml_multiplier multiply) {
+    enum {
+        COUNT = 301
+    };
+    float factors[3 * COUNT], got[COUNT + 1], expected[COUNT + 1];
+    for (size_t i = 0; i < ML_COUNT_OF(factors); i++) factors[i] = 1.0f / (float)(i + 3);
+    for (size_t block = 1; block < 50; block += 4)
+        for (size_t stride = 0; stride < 3; stride++) {
+            for (size_t i = 0; i <= COUNT; i++) got[i] = expected[i] = (float)i - 99;
+            multiply(got, COUNT, factors, block, stride);
+            ml_portable_kernels.multiply(expected, COUNT, factors, block, stride);
+            assert_memory_equal(got, expected, sizeof got);
+        }
+}
+
+static void transposes(ml_transposer transpose, size_t size) {
+    enum {
+        PITCH = 1001,
+        BYTES = 120 * PITCH
+    };
+    static unsigned char expected[BYTES];
+    for (size_t i = 0; i < BYTES; i++) inputs[i] = (unsigned char)(i * 2654435761U >> 11);
+    for (size_t rows = 1; rows < 50; rows += 15)
+        for (size_t columns = 1; columns < 120; columns += 21) {
+            memset(outputs, 0x5a, BYTES);
+            memset(expected, 0x5a, BYTES);
+            for (size_t i = 0; i < rows * columns; i++)
+                memcpy(expected + 1 + i / rows * (PITCH - 2) + i % rows * size,
+                       inputs + 1 + i % rows * PITCH + i / rows * size, size);
+            transpose(outputs + 1, PITCH - 2, inputs + 1, PITCH, rows, columns);
+            assert_true(memcmp(outputs, expected, BYTES) == 0);
+        }
+}
+
+static void every_set_of_kernels_transposes(void **state) {
+    for (size_t position = 0; ml_kernels_at(position); position++)
+        for (size_t i = 0; i < ML_COUNT_OF(ml_portable_kernels.transpose); i++)
+            transposes(ml_kernels_at(position)->transpose[i], (size_t)1 << i);
+}
+
 static void every_set_of_kernels_gives_the_same_bits(void **state) {
     const ml_kernels *portable = &ml_portable_kernels, *set;
     size_t position = 0;
@@ -119,6 +159,7 @@ static void every_set_of_kernels_gives_the_same_bits(void **state) {
         same_as_portable(set->swap16, portable->swap16, 2, 2);
         same_as_portable(set->swap32, portable->swap32, 4, 4);
         same_as_portable(set->swap64, portable->swap64, 8, 8);
+        multiplies_as_portable(set->multiply);
     }
     assert_null(ml_kernels_at(position + 1));
     print_message("%zu vector sets on this CPU\n", position);
@@ -150,6 +191,7 @@ int main(void) {
         cmocka_unit_test(casts_round_as_pytorch_does),
         cmocka_unit_test(the_callers_rounding_mode_is_ignored_and_kept),
         cmocka_unit_test(every_set_of_kernels_gives_the_same_bits),
+        cmocka_unit_test(every_set_of_kernels_transposes),
         cmocka_unit_test(signs_change_after_the_swap_and_before_the_cast),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

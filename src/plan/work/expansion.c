@@ -6,8 +6,11 @@
 
 #include <stdlib.h>
 
+/* So many bytes that views span again count as one that is added. Where they share their reads,
+ * each is still cut into tasks all along its span. */
 enum {
-    READS_PER_WRITE = 16 /* so many bytes that are read again count as one that is added */
+    READS_PER_WRITE = 16,
+    SHARED_READS_PER_WRITE = 2048
 };
 
 /* What the copies have taken of one record. */
@@ -29,16 +32,36 @@ static bool add_piece(ml_expansion *total, const ml_piece *piece, bool writes) {
         return false;
     record_use *use = &total->uses.items[at];
     size_t element_size = maploc_dtype_size(piece->conversion.from);
-    uint64_t nbytes = UINT64_MAX;
+    uint64_t nbytes, allowed;
+    if (!ml_multiply((*record)->size, total->reuses + 1, &allowed)) allowed = UINT64_MAX;
     if (!ml_multiply(piece->count, element_size, &nbytes)) nbytes = UINT64_MAX;
     if (writes)
-        total->written =
-            ml_add_saturating(total->written, beyond(&use->written, nbytes, (*record)->size));
+        total->written = ml_add_saturating(total->written, beyond(&use->written, nbytes, allowed));
     if (piece->rank > 0)
         total->spanned = ml_add_saturating(
-            total->spanned,
-            beyond(&use->spanned, ml_piece_span(piece) * element_size, (*record)->size));
+            total->spanned, beyond(&use->spanned, ml_piece_span(piece) * element_size, allowed));
     return true;
+}
+
+/* Its factors are held in the library's memory, wherever the products go. */
+static bool add_scale(ml_expansion *total, const ml_scale *scale) {
+    size_t count = total->scales.count;
+    if (ml_table_add(&total->scales, &scale->id, sizeof scale->id, 0) == ML_NOT_FOUND) return false;
+    for (size_t i = 0; total->scales.count > count && i < scale->pieces.count; i++)
+        if (!add_piece(total, &scale->pieces.items[i], true)) return false;
+    return true;
+}
+
+/* The steps are the caller's, so no file can raise this number. */
+uint64_t ml_expansion_reuses(const maploc_policy *policy) {
+    uint64_t reuses = 0;
+    for (size_t i = 0; policy && i < policy->steps.count; i++) {
+        const ml_layout_step *step = &policy->steps.items[i];
+        if (step->kind == ML_STEP_ALIAS || step->kind == ML_STEP_JOIN ||
+            step->kind == ML_STEP_STACK)
+            reuses += step->from_count;
+    }
+    return reuses;
 }
 
 uint64_t ml_expansion_limit(const ml_catalog *catalog, const maploc_options *options) {
@@ -47,17 +70,22 @@ uint64_t ml_expansion_limit(const ml_catalog *catalog, const maploc_options *opt
 }
 
 bool ml_expansion_add(ml_expansion *total, ml_pieces pieces, bool writes) {
-    for (size_t i = 0; i < pieces.count; i++)
-        if (!add_piece(total, &pieces.items[i], writes)) return false;
+    for (size_t i = 0; i < pieces.count; i++) {
+        const ml_piece *piece = &pieces.items[i];
+        if (!add_piece(total, piece, writes) || (piece->scale && !add_scale(total, piece->scale)))
+            return false;
+    }
     return true;
 }
 
 uint64_t ml_expansion_bytes(const ml_expansion *total) {
-    return ml_add_saturating(total->written, total->spanned / READS_PER_WRITE);
+    uint64_t per_write = total->shares_reads ? SHARED_READS_PER_WRITE : READS_PER_WRITE;
+    return ml_add_saturating(total->written, total->spanned / per_write);
 }
 
 void ml_expansion_free(ml_expansion *total) {
     ml_table_free(&total->records);
+    ml_table_free(&total->scales);
     free(total->uses.items);
 }
 
@@ -84,7 +112,7 @@ static maploc_status add_cuts(ml_draft *draft, ml_expansion *total, bool *counte
 
 maploc_status ml_limit_expansion(ml_draft *draft) {
     bool *counted = ML_NEW(&draft->scratch, bool, draft->plan->work.buffer_count);
-    ml_expansion total = {0};
+    ml_expansion total = {.reuses = ml_expansion_reuses(draft->policy), .shares_reads = true};
     maploc_status status =
         counted ? add_cuts(draft, &total, counted) : ml_fail_memory(draft->error);
     ml_expansion_free(&total);

@@ -1,19 +1,27 @@
 /* Keeps a small file from asking for vast work through views that repeat elements or overlap, such
- * as a stride of 0. Copies may take as many bytes from a record as it has; what they take beyond
- * that is the expansion, which has a limit. */
+ * as a stride of 0. Copies may take as many bytes from a record as it has, and as many again for
+ * each time that a layout can use a tensor anew; what they take beyond that is the expansion, which
+ * has a limit. */
 #ifndef ML_PLAN_WORK_EXPANSION_H
 #define ML_PLAN_WORK_EXPANSION_H
 
 #include "catalog/catalog.h"
 
-/* A zeroed one is empty. */
+/* Set the first two fields, and zero the rest. */
 typedef struct ml_expansion {
+    uint64_t reuses;   /* see ml_expansion_reuses */
+    bool shares_reads; /* all pieces are moved in one fill */
+
+    ml_table scales;  /* the ids of those that are counted */
     ml_table records; /* from the address of each to its use */
     ML_VECTOR(struct ml_record_use) uses;
     uint64_t written, spanned; /* beyond the records */
 } ml_expansion;
 
 uint64_t ml_expansion_limit(const ml_catalog *catalog, const maploc_options *options);
+
+/* How often the steps of a policy, which may be NULL, can use a tensor anew. */
+uint64_t ml_expansion_reuses(const maploc_policy *policy);
 
 /* Borrows the pieces, which are of records. `writes` is false where they go to memory that the
  * caller has set aside, so that only their reads count. False when out of memory. */
