@@ -1,4 +1,4 @@
-/* A policy file, applied to checkpoints with classes, views and quantized tensors. */
+/* A policy file, applied to checkpoints with classes, views, quantized tensors and all dtypes. */
 #include "fuzz/exercise.h"
 
 static void apply(const maploc_index *index, const maploc_policy *policy) {
@@ -17,14 +17,15 @@ static void apply(const maploc_index *index, const maploc_policy *policy) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const char *const paths[] = {FIXTURES "/made/whole-module.pt", FIXTURES "/made/views.pt",
-                                        FIXTURES "/rare/quantized-kinds.pt"};
-    static maploc_index *indexes[3];
+                                        FIXTURES "/rare/quantized-kinds.pt",
+                                        FIXTURES "/made/dtypes.pt"};
+    static maploc_index *indexes[sizeof paths / sizeof *paths];
     maploc_policy *policy = maploc_policy_new();
     bool is_read = maploc_policy_read_json(policy, (const char *)data, size) == MAPLOC_OK;
     maploc_error error;
     maploc_policy_status(policy, &error);
     require_outcome(is_read ? policy : NULL, &error);
-    for (size_t i = 0; is_read && i < 3; i++) {
+    for (size_t i = 0; is_read && i < sizeof paths / sizeof *paths; i++) {
         if (!indexes[i]) indexes[i] = maploc_open(paths[i], NULL, NULL);
         REQUIRE(indexes[i]);
         apply(indexes[i], policy);
