@@ -29,6 +29,18 @@ if(MAPLOC_TORCH_PYTHON AND TARGET example_resnet18)
   set_property(TEST examples_resnet PROPERTY LABELS torch)
 endif()
 
+if(TARGET example_llama)
+  add_example_test(llama ${Python3_EXECUTABLE} llama)
+  set_property(TEST examples_llama APPEND PROPERTY ENVIRONMENT ${mpirun})
+endif()
+
+if(MAPLOC_TORCH_PYTHON AND TARGET example_llama AND TARGET maploc_program)
+  add_example_test(transformers ${MAPLOC_TORCH_PYTHON} transformers)
+  set_property(TEST examples_transformers PROPERTY LABELS torch)
+  set_property(TEST examples_transformers APPEND PROPERTY ENVIRONMENT ${mpirun}
+               MAPLOC=$<TARGET_FILE:maploc_program>)
+endif()
+
 if(MAPLOC_TORCH_PYTHON AND MAPLOC_INSTALL AND NOT MAPLOC_SANITIZE)
   add_example_test(libtorch ${MAPLOC_TORCH_PYTHON} libtorch)
   set_property(TEST examples_libtorch PROPERTY LABELS torch)

@@ -1,7 +1,6 @@
-"""mpi_layer under Open MPI's mpirun, which EXAMPLES_MPIRUN names, on this machine alone."""
+"""mpi_layer under mpirun."""
 
 import json
-import os
 import re
 import struct
 import unittest
@@ -9,24 +8,8 @@ from array import array
 
 from running import BUNDLED, EXPECTED, GPUS, ExampleTest, numbers_after
 
-LOCAL_ONLY = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_plm": "isolated",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
-    "ASAN_OPTIONS": "detect_leaks=0",  # Open MPI leaks
-}
-
 
 class Mpi(ExampleTest):
-    def run_ranks(self, count, *arguments, status=0):
-        launcher = [os.environ["EXAMPLES_MPIRUN"], "--oversubscribe", "-n", str(count)]
-        command = [*launcher, self.program("mpi_layer"), *arguments]
-        return self.run_command(*command, status=status, TMPDIR=str(self.folder), **LOCAL_ONLY)
-
     def shares(self, text):
         """Each rank's rows, bytes of weights and bytes of index."""
         found = re.findall(r"rank (\d): (\d+) rows on \S+, read (\d+) bytes of weights and (\d+)", text)
@@ -34,7 +17,7 @@ class Mpi(ExampleTest):
 
     def test_ranks_compute_what_pytorch_does(self):
         for rows in ([3, 3, 3, 1], [2, 2, 2, 2, 2, 0]):
-            text = self.run_ranks(len(rows), BUNDLED, "fc").stdout
+            text = self.run_ranks(len(rows), "mpi_layer", BUNDLED, "fc").stdout
             self.assertEqual([share[0] for share in self.shares(text)], rows)
             for rank in range(len(rows)):
                 self.assertRegex(text, f"rank {rank}: . rows on {f'cuda:{rank % GPUS}' if GPUS else 'cpu'},")
@@ -52,7 +35,7 @@ class Mpi(ExampleTest):
         text = json.dumps(header).encode()
         (self.folder / "big.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
 
-        text = self.run_ranks(4, self.folder / "big.safetensors", "big").stdout
+        text = self.run_ranks(4, "mpi_layer", self.folder / "big.safetensors", "big").stdout
         self.assertIn("1024 of 1024 outputs equal", text)
         self.assertEqual(len(self.shares(text)), 4)
         for _, weights, index in self.shares(text):
@@ -60,7 +43,7 @@ class Mpi(ExampleTest):
             self.assertLess(weights + index, 1.1 * len(data) / 4)
 
     def test_a_wrong_name_stops_every_rank(self):
-        self.assertIn("decoder", self.run_ranks(2, BUNDLED, "decoder", status=1).stderr)
+        self.assertIn("decoder", self.run_ranks(2, "mpi_layer", BUNDLED, "decoder", status=1).stderr)
 
 
 if __name__ == "__main__":

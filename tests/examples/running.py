@@ -14,6 +14,17 @@ FIXTURES = HERE.parent / "fixtures/made"
 BUNDLED, BLOCKS, BLOCKS_NEXT = (EXAMPLES / "model" / name for name in ("bundled.pt", "blocks.pt", "blocks-next.pt"))
 EXPECTED = json.loads((HERE / "expected.json").read_text())
 GPUS = len(re.findall(r"\d+", os.environ.get("MAPLOC_SIMULATED_GPUS", "")))
+LOCAL_ONLY = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_plm": "isolated",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    "OPENBLAS_NUM_THREADS": "1",
+    "ASAN_OPTIONS": "detect_leaks=0",  # Open MPI leaks
+}
 
 
 def numbers_after(label, text):
@@ -40,6 +51,14 @@ class ExampleTest(unittest.TestCase):
 
     def run_example(self, name, *arguments, status=0):
         return self.run_command(self.program(name), *arguments, status=status)
+
+    def run_ranks(self, count, name, *arguments, status=0):
+        """Under Open MPI's mpirun, which EXAMPLES_MPIRUN names, on this machine alone."""
+        if "EXAMPLES_MPIRUN" not in os.environ:
+            self.skipTest("no MPI")
+        launcher = [os.environ["EXAMPLES_MPIRUN"], "--oversubscribe", "-n", str(count)]
+        command = [*launcher, self.program(name), *arguments]
+        return self.run_command(*command, status=status, TMPDIR=str(self.folder), **LOCAL_ONLY)
 
     def assert_close(self, actual, expected, tolerance=1e-3):
         for got, wanted in zip(actual, expected, strict=True):

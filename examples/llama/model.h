@@ -1,0 +1,27 @@
+/* One rank's part of a Llama: its sizes from config.json, and its weights as policy.json lays them
+ * out. Matrices are row-major float32, with a row for each output. */
+#ifndef EXAMPLES_LLAMA_MODEL_H
+#define EXAMPLES_LLAMA_MODEL_H
+
+#include <maploc/maploc.h>
+
+typedef struct llama_layer {
+    const float *attention_norm, *qkv, *out;
+    const float *mlp_norm, *gate_up, *down;
+} llama_layer;
+
+typedef struct llama_model {
+    int vocabulary, width, head_size, layer_count;
+    int heads, kv_heads, mlp_width; /* those of this rank */
+    double norm_epsilon, rope_theta;
+
+    maploc_checkpoint *checkpoint; /* owns the weights */
+    const float *embedding, *final_norm, *head;
+    llama_layer *layers;
+} llama_model;
+
+/* Stops the program if it fails. */
+llama_model llama_load(const char *folder, const char *policy_path, int rank, int world);
+void llama_free(llama_model *model);
+
+#endif
