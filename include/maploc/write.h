@@ -53,7 +53,7 @@ typedef struct maploc_output {
 /* Carries out the map and the options' policy into a file, and needs no GPU. Every record that it
  * reads from is verified whole, unless the verify option is off. The report starts with the plan's
  * warnings. A folder of shards also gets the config and tokenizer files that lie beside the input.
- * The mmap, pinned and allocate options and a policy's bindings do not apply. */
+ * The mmap, pinned and allocate options do not apply, and a policy's bindings are refused. */
 MAPLOC_API maploc_report *maploc_convert(const maploc_index *index, const char *out_path,
                                          maploc_map map, const maploc_output *output,
                                          const maploc_options *options, maploc_error *error);

@@ -1,21 +1,12 @@
-/* The public cursor: it deals the tensors out to windows of its own memory. */
+/* The public cursor: a cursor with a window of its own. */
 #include "cursor/cursor.h"
 
 #include "api/plan.h"
+#include "base/checked.h"
 #include "base/pages.h"
 #include "cursor/row_major.h"
-#include "transfer/task.h"
-#include "transfer/workspace.h"
 
 #include <stdlib.h>
-
-#define LARGEST_DEFAULT_WINDOW (64 * ML_MIB)
-
-enum {
-    PART_ALIGNMENT = 64,
-    MOST_PARTS = 4096, /* of a window */
-    JOBS_PER_THREAD = 4
-};
 
 struct maploc_cursor {
     ml_cursor reading;
@@ -24,18 +15,9 @@ struct maploc_cursor {
     maploc_part *parts;
     ml_window_part *wanted; /* for each part */
     size_t part_count;
-    size_t position; /* with `start`, where the next window begins */
-    uint64_t start;
     bool ended;
     maploc_error failure;
 };
-
-static size_t choose_window_bytes(const ml_cursor *reading, size_t asked) {
-    size_t threads = reading->options.threads ? reading->options.threads : ml_default_threads();
-    if (!asked) asked = ml_min(threads * JOBS_PER_THREAD * ML_JOB_BYTES, LARGEST_DEFAULT_WINDOW);
-    uint64_t all = ml_add_saturating(reading->total, reading->count * PART_ALIGNMENT);
-    return ml_max(ml_min(asked, all) / PART_ALIGNMENT, 1) * PART_ALIGNMENT;
-}
 
 static maploc_status begin(maploc_cursor *cursor, const maploc_plan *plan,
                            const maploc_tensor *const *tensors, size_t count, size_t window_bytes,
@@ -50,9 +32,9 @@ static maploc_status begin(maploc_cursor *cursor, const maploc_plan *plan,
     ml_cursor *reading = &cursor->reading;
     ML_TRY(
         ml_cursor_begin(reading, plan->index, plan->plan, tensors, count, &plan->options, error));
-    cursor->parts = ML_NEW(&reading->arena, maploc_part, ml_min(count, MOST_PARTS));
-    cursor->wanted = ML_NEW(&reading->arena, ml_window_part, ml_min(count, MOST_PARTS));
-    cursor->window_bytes = choose_window_bytes(reading, window_bytes);
+    cursor->parts = ML_NEW(&reading->arena, maploc_part, ml_min(count, ML_MOST_WINDOW_PARTS));
+    cursor->wanted = ML_NEW(&reading->arena, ml_window_part, ml_min(count, ML_MOST_WINDOW_PARTS));
+    cursor->window_bytes = ml_cursor_window_bytes(reading, window_bytes);
     cursor->window = ml_pages_allocate(cursor->window_bytes);
     return cursor->parts && cursor->wanted && cursor->window ? MAPLOC_OK : ml_fail_memory(error);
 }
@@ -82,31 +64,14 @@ void maploc_cursor_free(maploc_cursor *cursor) {
     free(cursor);
 }
 
-/* A tensor that one window can hold is not cut, if it is transposed or in pieces: both of its parts
- * might read all of its bytes. */
-static bool waits_for_next_window(const maploc_cursor *cursor, const ml_cursor_tensor *next,
-                                  size_t used) {
-    size_t nbytes = next->tensor->nbytes;
-    return used > 0 && next->pieces.count > 0 && nbytes > cursor->window_bytes - used &&
-           (next->pieces.count > 1 || next->pieces.items->rank > 0);
-}
-
 static void deal_parts(maploc_cursor *cursor) {
-    size_t used = 0;
-    while (cursor->position < cursor->reading.count && cursor->part_count < MOST_PARTS &&
-           used < cursor->window_bytes) {
-        const ml_cursor_tensor *next = &cursor->reading.tensors[cursor->position];
-        if (waits_for_next_window(cursor, next, used)) return;
-        uint64_t left = next->pieces.count ? next->tensor->nbytes - cursor->start : 0;
-        size_t nbytes = ml_min(left, cursor->window_bytes - used);
-        void *data = nbytes ? cursor->window + used : NULL;
-        cursor->wanted[cursor->part_count] =
-            (ml_window_part){cursor->position, cursor->start, nbytes, data};
-        cursor->parts[cursor->part_count++] =
-            (maploc_part){next->tensor, cursor->position, cursor->start, nbytes, data};
-        used += ml_round_up(nbytes, PART_ALIGNMENT);
-        cursor->position += nbytes == left;
-        cursor->start = nbytes == left ? 0 : cursor->start + nbytes;
+    ml_cursor *reading = &cursor->reading;
+    cursor->part_count =
+        ml_cursor_deal(reading, cursor->window, cursor->window_bytes, cursor->wanted);
+    for (size_t i = 0; i < cursor->part_count; i++) {
+        const ml_window_part *part = &cursor->wanted[i];
+        cursor->parts[i] = (maploc_part){reading->tensors[part->position].tensor, part->position,
+                                         part->start, part->nbytes, part->to};
     }
 }
 

@@ -13,7 +13,8 @@ typedef enum command_set {
     CHECK = 16,
     REMAP = 32,
     DEVICES = 64,
-    PLACING = PLAN | LOAD | CHECK,
+    CONVERT = 1 << 12,
+    PLACING = PLAN | LOAD | CHECK | CONVERT,
     OPENING = INSPECT | GET | PLACING | REMAP,
     WEIGHTLESS = INSPECT | GET | PLAN | CHECK, /* these read no weight */
     EVERY_COMMAND = OPENING | DEVICES
@@ -37,6 +38,7 @@ outcome run_plan(request *asked, const maploc_index *index);
 outcome run_load(request *asked, const maploc_index *index);
 outcome run_check(request *asked, const maploc_index *index);
 outcome run_remap(request *asked, const maploc_index *index);
+outcome run_convert(request *asked, const maploc_index *index);
 outcome run_devices(request *asked, const maploc_index *index);
 
 #endif

@@ -234,6 +234,11 @@ static bool set_staging(setting *given) {
     return given->asked->options.staging_bytes == nbytes;
 }
 
+static bool set_shard_size(setting *given) {
+    uint64_t *nbytes = &given->asked->shard_bytes;
+    return read_size(given, given->value, nbytes) && *nbytes > 0;
+}
+
 static bool set_limit(setting *given) {
     char *amount = cut_last(given->value, '=');
     uint64_t *limit = limit_named(&given->asked->options, trim_spaces(given->value), &given->error);
@@ -266,7 +271,8 @@ static bool set_json(setting *given) {
 
 const flag flags[] = {
     {"--map-location", "M", REMAP, set_map, "the new device, or a dict: cuda:0=cuda:1,cuda:1=mps"},
-    {"--map-location", "M", PLACING, set_map_location,
+    {"--map-location", "M", CONVERT, set_map, "a state dict's devices (default: cpu)"},
+    {"--map-location", "M", PLACING & ~CONVERT, set_map_location,
      "a device, or a dict: cuda:0=cuda:1,cuda:*=cpu"},
     {"--place", "PATTERN=DEVICE", PLACING, add_place, "send these tensors to a device"},
     {"--cast", "[PATTERN=]DTYPE", PLACING, add_cast, "cast these or all, if they are floating"},
@@ -284,14 +290,16 @@ const flag flags[] = {
     {"--fallback", "DEVICE", PLACING, set_fallback, "for tensors whose device is absent or full"},
     {"--policy", "FILE", PLACING, add_policy_file, "rules and a layout as JSON, or a device_map"},
     {"--optional", NULL, PLACING, set_optional, "let the flags' rules match nothing"},
-    {"--assume-gpus", "SIZE,...|none", PLAN | CHECK, set_assumed_gpus,
+    {"--assume-gpus", "SIZE,...|none", PLAN | CHECK | CONVERT, set_assumed_gpus,
      "plan for GPUs with this much memory"},
+    {"--shard-size", "SIZE", CONVERT, set_shard_size, "write a folder of shards, such as 5GB each"},
     {"--input", "DEVICE", CHECK, set_input, "where the model's input will be"},
     {"--strict", NULL, CHECK, set_strict, "exit with 1 for a warning too"},
     {"--mmap", NULL, PLAN | LOAD, set_mmap, "map the file instead of reading it"},
     {"--pinned", NULL, PLAN | LOAD, set_pinned, "use page-locked memory on the CPU"},
-    {"--threads", "COUNT", LOAD, set_threads, "default: by the CPUs allowed"},
-    {"--read", "auto|cached|direct", LOAD, set_read_mode, "through the page cache, or past it"},
+    {"--threads", "COUNT", LOAD | CONVERT, set_threads, "default: by the CPUs allowed"},
+    {"--read", "auto|cached|direct", LOAD | CONVERT, set_read_mode,
+     "through the page cache, or past it"},
     {"--staging", "SIZE", LOAD, set_staging, "page-locked memory that feeds the GPUs"},
     {"--digest", NULL, LOAD, set_digest, "print each tensor's CRC-32, read back"},
     {"--raw", NULL, GET, set_raw, "write a bytes or string value as it is"},

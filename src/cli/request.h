@@ -15,6 +15,7 @@ typedef struct request {
     maploc_options options;
     maploc_map map;
     maploc_device input;
+    uint64_t shard_bytes;
     bool json, digest, raw, strict;
 
     /* What the options are made of. */

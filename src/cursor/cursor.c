@@ -45,6 +45,17 @@ maploc_status ml_cursor_begin(ml_cursor *cursor, const maploc_index *index, cons
     return status;
 }
 
+maploc_status ml_cursor_begin_with_pieces(ml_cursor *cursor, const maploc_index *index,
+                                          ml_cursor_tensor *tensors, size_t count,
+                                          const maploc_options *options, maploc_error *error) {
+    ML_TRY(ml_cursor_begin(cursor, index, NULL, NULL, 0, options, error));
+    cursor->tensors = tensors;
+    cursor->count = count;
+    for (size_t i = 0; i < count; i++)
+        cursor->total = ml_add_saturating(cursor->total, tensors[i].tensor->nbytes);
+    return MAPLOC_OK;
+}
+
 /* A fill counts the bytes that it reads, and the cursor those that it gives. The total is kept for
  * the end, since it says that all is verified. */
 static maploc_status on_progress(uint64_t done, uint64_t total, void *user) {
@@ -99,6 +110,8 @@ maploc_status ml_cursor_fill(ml_cursor *cursor, const ml_window_part *parts, siz
     for (const ml_window_part *part = parts; part < parts + count; part++) {
         if (part->nbytes == 0) continue;
         data[work.buffer_count].data = part->to;
+        if (cursor->counts_overflows)
+            data[work.buffer_count].overflows = &cursor->tensors[part->position].overflows;
         ML_TRY(cut_part(cursor, part, &work.buffers[work.buffer_count++], error));
         cursor->filling += part->nbytes;
     }

@@ -19,12 +19,17 @@
 typedef struct ml_cursor_tensor {
     const maploc_tensor *tensor;
     ml_pieces pieces; /* none if it is empty, or has no values, as one that was saved on meta */
+    _Atomic uint64_t
+        overflows; /* finite values that a cast has made infinite, if they are counted */
 } ml_cursor_tensor;
 
 typedef struct ml_cursor {
     ml_cursor_tensor *tensors;
     size_t count;
+    bool counts_overflows; /* may be set after the beginning */
 
+    size_t position; /* with `start`, where ml_cursor_deal goes on */
+    uint64_t start;
     const maploc_index *index;
     maploc_options options;
     uint64_t done, filling, total; /* bytes of values, for the progress callback */
@@ -47,6 +52,28 @@ typedef struct ml_window_part {
 maploc_status ml_cursor_begin(ml_cursor *cursor, const maploc_index *index, const ml_plan *plan,
                               const maploc_tensor *const *tensors, size_t count,
                               const maploc_options *options, maploc_error *error);
+
+/* The same for tensors whose pieces the caller has, such as a plan's buffers. Of each, only the
+ * name, the dtype and nbytes are read. It borrows the list. */
+maploc_status ml_cursor_begin_with_pieces(ml_cursor *cursor, const maploc_index *index,
+                                          ml_cursor_tensor *tensors, size_t count,
+                                          const maploc_options *options, maploc_error *error);
+
+enum {
+    ML_MOST_WINDOW_PARTS = 4096
+};
+
+/* The size of window to deal to: near `asked`, or with 0 what suits the tensors, up to 64 MiB. */
+size_t ml_cursor_window_bytes(const ml_cursor *cursor, size_t asked);
+
+/* Gives the next parts, in the list's order, places in the window, and returns their count. A
+ * tensor without bytes is one part too. */
+size_t ml_cursor_deal(ml_cursor *cursor, unsigned char *window, size_t window_bytes,
+                      ml_window_part *parts);
+
+static inline bool ml_cursor_is_dealt(const ml_cursor *cursor) {
+    return cursor->position == cursor->count;
+}
 
 /* Parts without bytes are passed over; the tensors of the others have pieces. Any order is right,
  * but a record that is not read from its start to its end is read again for its CRC. */

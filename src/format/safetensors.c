@@ -6,6 +6,8 @@
  *     the rest  the values, row-major and little-endian; offsets count from here
  *
  * The tensors cover the rest exactly. There is no checksum, no device and no shared storage. */
+#include "format/safetensors.h"
+
 #include "base/bytes.h"
 #include "base/checked.h"
 #include "base/dtype.h"
@@ -46,6 +48,12 @@ static const struct {
     {"F8_E8M0", MAPLOC_FLOAT8_E8M0FNU},
     {"F4", MAPLOC_FLOAT4_E2M1FN_X2},
 };
+
+const char *ml_safetensors_dtype(maploc_dtype dtype) {
+    for (size_t i = 0; i < ML_COUNT_OF(dtypes); i++)
+        if (dtypes[i].dtype == dtype) return dtypes[i].name;
+    return NULL;
+}
 
 typedef struct reader {
     ml_reading *reading;

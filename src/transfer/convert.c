@@ -108,6 +108,38 @@ static void widen(const ml_converter *converter, unsigned char *to, const unsign
     for (size_t i = 0; i < count; i++) memcpy(to + 4 * i, &converter->floats_of_bytes[from[i]], 4);
 }
 
+#define RETURN_COUNT_OF_MAGNITUDE(type, magnitude)                                                 \
+    do {                                                                                           \
+        unsigned found = 0;                                                                        \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            type bits;                                                                             \
+            memcpy(&bits, values + i * sizeof bits, sizeof bits);                                  \
+            found += (type)(bits << 1) == (type)((type)(magnitude) << 1);                          \
+        }                                                                                          \
+        return found;                                                                              \
+    } while (0)
+
+static unsigned count_infinities(maploc_dtype dtype, const unsigned char *values, size_t count) {
+    switch (dtype) {
+    case MAPLOC_FLOAT8_E5M2: RETURN_COUNT_OF_MAGNITUDE(uint8_t, 0x7c);
+    case MAPLOC_FLOAT16: RETURN_COUNT_OF_MAGNITUDE(uint16_t, 0x7c00);
+    case MAPLOC_BFLOAT16: RETURN_COUNT_OF_MAGNITUDE(uint16_t, 0x7f80);
+    case MAPLOC_FLOAT32: RETURN_COUNT_OF_MAGNITUDE(uint32_t, 0x7f800000);
+    case MAPLOC_FLOAT64: RETURN_COUNT_OF_MAGNITUDE(uint64_t, 0x7ff0000000000000);
+    default: return 0;
+    }
+}
+
+/* An infinity stays one, so those that the result has more were finite. */
+static void count_overflows(const ml_converter *converter, const unsigned char *to,
+                            const unsigned char *from, size_t count) {
+    unsigned after = count_infinities(converter->conversion.to, to, count);
+    if (after == 0) return;
+    /* Only a factor of 0 or NaN takes one away. */
+    unsigned before = count_infinities(converter->conversion.from, from, count);
+    if (after > before) *converter->overflows += after - before;
+}
+
 /* Through float32. */
 static void cast(const ml_converter *converter, unsigned char *to, const unsigned char *from,
                  size_t count, unsigned char *spare) {
@@ -170,6 +202,8 @@ static void convert_batch(const ml_converter *converter, unsigned char *to, cons
         dequantize(converter, to, from, count, &batch->factors, gathered);
     else if (casts)
         cast(converter, to, from, count, gathered);
+    if (converter->overflows && (casts || batch->factors.first))
+        count_overflows(converter, to, from, count);
 }
 
 void ml_convert(const ml_converter *converter, unsigned char *to, const ml_line *line) {

@@ -15,6 +15,9 @@ typedef struct ml_converter {
     ml_kernel to_product, from_product; /* NULL unless a product is rounded before its cast */
     ml_multiplier multiply;
     uint32_t floats_of_bytes[256]; /* the bits, for float8 and int8 */
+
+    /* Unless NULL, it counts the finite values that casts make infinite. The user sets it. */
+    _Atomic uint64_t *overflows;
 } ml_converter;
 
 /* Cheap when the conversion is the one before. */

@@ -41,6 +41,7 @@ typedef struct ml_buffer_data {
     unsigned char *data; /* NULL for ML_TO_NOWHERE */
     ml_memory *memory;   /* NULL where the library does not own it */
     bool verified;
+    _Atomic uint64_t *overflows; /* see ml_converter; mostly NULL */
 } ml_buffer_data;
 
 /* The memory for a piece of work, with one reference to each allocation. */

@@ -214,6 +214,7 @@ static maploc_status write_out(ml_worker *worker, const ml_task *task, const ml_
     const ml_conversion *conversion =
         task->verify_only ? &ML_PLAIN_BYTES : &task->piece->conversion;
     ml_converter_prepare(&worker->converter, conversion);
+    worker->converter.overflows = data_of(worker, task)->overflows;
 
     /* A program built with -ffast-math flushes subnormal numbers, and its threads inherit that. */
     bool uses_fpu = ml_rounds_in_hardware(conversion);

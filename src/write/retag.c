@@ -3,10 +3,10 @@
 #include "base/device_name.h"
 #include "plan/policy/policy.h"
 
+#include <stdio.h>
 #include <string.h>
 
-/* PyTorch keeps an index in a signed byte. */
-#define MAX_INDEX 127
+#define MAX_INDEX (ML_MOST_TAGGED_GPUS - 1)
 
 /* A mistyped target would give a file that nothing loads, so only PyTorch's own types are taken,
  * and the names under which vendors register their back ends. */
@@ -70,4 +70,19 @@ ml_tag ml_retag_look_up(const ml_retag *retag, const ml_tag *saved) {
     ml_tag target = {""};
     if (text) ml_tag_make(text, strlen(text), index, &target);
     return target;
+}
+
+static ml_tag tag_of_text(const char *text) {
+    ml_tag tag;
+    snprintf(tag.text, sizeof tag.text, "%s", text);
+    return tag;
+}
+
+ml_tag ml_retag_apply(const ml_retag *retag, const char *saved) {
+    ml_tag given = tag_of_text(saved), target = ml_retag_look_up(retag, &given);
+    return target.text[0] ? target : given;
+}
+
+ml_tag ml_tag_of_device(maploc_device device) {
+    return tag_of_text(maploc_device_name(device).text);
 }

@@ -7,6 +7,10 @@
 #include "plan/plan.h"
 #include "plan/policy/map.h"
 
+enum {
+    ML_MOST_TAGGED_GPUS = 128 /* PyTorch keeps an index in a signed byte */
+};
+
 typedef struct ml_retag {
     ml_map map;
     const char *device; /* the one target; NULL for any other form */
@@ -24,5 +28,10 @@ void ml_retag_free(ml_retag *retag);
 
 /* Where a storage with this tag goes; empty unless the map is a device, or a dict that lists it. */
 ml_tag ml_retag_look_up(const ml_retag *retag, const ml_tag *saved);
+
+/* The same, but it gives the saved tag in place of an empty one. */
+ml_tag ml_retag_apply(const ml_retag *retag, const char *saved);
+
+ml_tag ml_tag_of_device(maploc_device device);
 
 #endif

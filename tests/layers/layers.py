@@ -24,7 +24,8 @@ MAY_INCLUDE = {
     "model": {"base", "source", "piece", "device", "catalog", "plan", "transfer"},
     "cursor": {"base", "source", "piece", "catalog", "format", "plan", "transfer"},
     "check": {"base", "source", "piece", "pickle", "catalog", "format", "plan"},
-    "write": {"base", "source", "piece", "pickle", "device", "catalog", "format", "plan", "transfer", "model", "check"},
+    "write": {"base", "source", "piece", "pickle", "device", "catalog", "format", "plan", "transfer", "model", "check"}
+    | {"cursor"},
     "remap": {"base", "source", "piece", "pickle", "catalog", "format", "plan", "check", "write"},
     "api": {
         "base",

@@ -1,0 +1,40 @@
+/* maploc convert: the tensors, after the rules, in another file. */
+#include "checksums.h"
+#include "findings.h"
+#include "progress.h"
+#include "text.h"
+
+static void print_written(const request *asked) {
+    fputs("Wrote ", stdout);
+    print_string(stdout, asked->operands[1]);
+    printf(" in %.3f s\n", asked->seconds);
+}
+
+static void print_json_report(const request *asked, const maploc_index *index,
+                              const maploc_report *report) {
+    begin_json(asked, index);
+    print_findings_member(report);
+    puts("}");
+}
+
+outcome run_convert(request *asked, const maploc_index *index) {
+    const char *out_path = asked->operands[1];
+    const maploc_output output = {.size = sizeof output, .shard_bytes = asked->shard_bytes};
+    maploc_error error;
+    progress bar;
+    progress_begin(&bar, &asked->options);
+    double start = now();
+    maploc_report *report =
+        maploc_convert(index, out_path, asked->map, &output, &asked->options, &error);
+    asked->seconds += now() - start;
+    progress_end(&bar, &asked->options);
+    if (!report) return fail_with(&error);
+    warn_of_findings(report);
+    warn_of_absent_checksums(asked, checksums_of_index(index));
+    if (!asked->json)
+        print_written(asked);
+    else
+        print_json_report(asked, index, report);
+    maploc_report_free(report);
+    return SUCCESS;
+}
