@@ -57,10 +57,12 @@ char *ml_arena_text(ml_arena *arena, const char *text, size_t length) {
 }
 
 char *ml_arena_format(ml_arena *arena, const char *format, ...) {
+    char usual[256]; /* spares most texts a second formatting */
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
+    int length = vsnprintf(usual, sizeof usual, format, arguments);
     va_end(arguments);
+    if ((size_t)length < sizeof usual) return ml_arena_text(arena, usual, (size_t)length);
     char *text = length < 0 ? NULL : ml_arena_array(arena, (size_t)length + 1, 1);
     if (!text) return NULL;
     va_start(arguments, format);

@@ -9,6 +9,7 @@ from pathlib import Path
 from abi import breaks, describe
 
 HEADER = (Path(__file__).resolve().parents[2] / "include/maploc/maploc.h").read_text()
+HEADER = re.sub(r"#include <maploc/.*>", "", HEADER)  # the copy stands alone
 
 BREAKS = {
     "field inserted": [

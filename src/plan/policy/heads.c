@@ -5,8 +5,36 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    SIEVE_ORDER = 17
+};
+
+/* Names that are made to collide here only reach the table, whose hash they cannot foresee. */
+static size_t sieve_bit(const char *text, size_t length) {
+    const uint64_t golden = 0x9e3779b97f4a7c15;
+    uint64_t hash = length, word = 0;
+    for (size_t at = 0; at + 8 < length; at += 8) {
+        memcpy(&word, text + at, 8);
+        hash = ((hash >> 32 | hash << 32) ^ word) * golden;
+    }
+    if (length >= 8)
+        memcpy(&word, text + length - 8, 8);
+    else
+        memcpy(&word, text, length);
+    return ((hash >> 32 | hash << 32) ^ word) * golden >> (64 - SIEVE_ORDER);
+}
+
+static size_t find(const ml_heads *heads, const char *text, size_t length) {
+    size_t bit = sieve_bit(text, length);
+    return heads->sieve[bit / 8] >> bit % 8 & 1 ? ml_table_find(&heads->first_rules, text, length)
+                                                : ML_NOT_FOUND;
+}
+
 size_t ml_heads_add(ml_heads *heads, const char *head, size_t length, size_t rule) {
-    if (!ML_RESERVE(&heads->lengths, 1)) return ML_NOT_FOUND;
+    if (!heads->sieve) heads->sieve = calloc(1 << SIEVE_ORDER >> 3, 1);
+    if (!heads->sieve || !ML_RESERVE(&heads->lengths, 1)) return ML_NOT_FOUND;
+    size_t bit = sieve_bit(head, length);
+    heads->sieve[bit / 8] |= (unsigned char)(1 << bit % 8);
     size_t *lengths = heads->lengths.items, at = 0;
     while (at < heads->lengths.count && lengths[at] < length) at++;
     if (at == heads->lengths.count || lengths[at] != length) {
@@ -19,6 +47,7 @@ size_t ml_heads_add(ml_heads *heads, const char *head, size_t length, size_t rul
 void ml_heads_free(ml_heads *heads) {
     ml_table_free(&heads->first_rules);
     free(heads->lengths.items);
+    free(heads->sieve);
 }
 
 bool ml_head_search_begin(ml_head_search *search, const ml_heads *heads, ml_arena *arena) {
@@ -41,7 +70,7 @@ void ml_head_search_run(ml_head_search *search, const char *name, size_t length)
     size_t at = search->count;
     while (at > 0 && lengths[at - 1] > common) at--;
     for (; at < heads->lengths.count && lengths[at] <= length; at++)
-        search->found[at] = ml_table_find(&heads->first_rules, name, lengths[at]);
+        search->found[at] = find(heads, name, lengths[at]);
     search->name = name;
     search->length = length;
     search->count = at;

@@ -15,6 +15,7 @@
 typedef struct ml_heads {
     ml_table first_rules;
     ML_VECTOR(size_t) lengths; /* rising */
+    unsigned char *sieve; /* a bit for each head, by a quick hash: most lookups end at a zero */
 } ml_heads;
 
 /* Borrows the head. Gives the first rule that was added with it; ML_NOT_FOUND without memory. */
