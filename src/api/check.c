@@ -4,6 +4,7 @@
 #include "base/device_name.h"
 #include "base/report.h"
 #include "base/sized.h"
+#include "format/exported/package.h"
 #include "remap/remap.h"
 
 static maploc_status begin(const maploc_index *index, maploc_report **report, maploc_error *error) {
@@ -54,7 +55,9 @@ maploc_report *maploc_check(const maploc_index *index, maploc_map map, maploc_de
     maploc_report *report = NULL;
     setting ours;
     maploc_status status = begin(index, &report, error);
-    if (status == MAPLOC_OK) status = ml_index_check_loadable(index, error);
+    /* A compiled model can be judged although its weights cannot be loaded. */
+    if (status == MAPLOC_OK && !(index->format->devices & ML_DEVICES_IN_GRAPHS))
+        status = ml_index_check_loadable(index, error);
     if (status == MAPLOC_OK) status = ml_device_normalize(&input, error);
     if (status == MAPLOC_OK) status = read_setting(options, &ours, error);
     if (status == MAPLOC_OK)

@@ -15,14 +15,13 @@ typedef struct checking {
 
     /* Only when a placement is judged. */
     const ml_facts *facts;
-    maploc_device input;
-    int current_gpu; /* known only if the input is on a GPU */
+    ml_setting setting;
 } checking;
 
 static maploc_status read_script(checking *check, const maploc_index *index,
                                  const maploc_options *options, maploc_error *error) {
     ml_limits_set(&check->limits, options, index->catalog->file_bytes);
-    return ml_script_read(index, options->verify, &check->limits, &check->script, error);
+    return ml_script_read(index, options, &check->limits, &check->script, error);
 }
 
 static maploc_status search(checking *check, const maploc_index *index,
@@ -44,7 +43,7 @@ static maploc_status note_use(const ml_use *use, const ml_visit *visit, void *us
 
 maploc_status ml_note_devices(const maploc_index *index, const maploc_options *options,
                               maploc_report *report, maploc_error *error) {
-    if (!(index->format->devices & ML_DEVICES_IN_CODE)) return MAPLOC_OK;
+    if (!(index->format->devices & (ML_DEVICES_IN_CODE | ML_DEVICES_IN_GRAPHS))) return MAPLOC_OK;
     checking check = {.report = report};
     maploc_status status = read_script(&check, index, options, error);
     if (status == MAPLOC_OK) status = search(&check, index, options, note_use, error);
@@ -57,21 +56,24 @@ static maploc_status judge(const ml_use *use, const ml_visit *visit, void *user,
     (void)visit;
     checking *check = user;
     ML_TRY(ml_spend_on_finding(&check->limits, &use->finding, error));
-    return ml_judge_use(use, check->input, check->current_gpu, check->report, error);
+    return ml_judge_use(use, &check->setting, check->report, error);
 }
 
 /* Gives the current GPU its index, and reports an input whose GPU is not there. */
-static maploc_status place_input(checking *check, maploc_error *error) {
-    if (!ml_is_gpu(check->input)) return MAPLOC_OK;
+static maploc_status place_input(checking *check, bool has_graphs, maploc_error *error) {
+    if (!ml_is_gpu(check->setting.input) && !has_graphs) return MAPLOC_OK;
     const ml_facts *facts = check->facts;
     maploc_error reason;
     ml_error_clear(&reason);
     int count = facts->gpu_count(facts->context, &reason);
-    if (count > 0) check->current_gpu = facts->current_gpu(facts->context);
-    if (check->input.index == MAPLOC_CURRENT_GPU) check->input.index = check->current_gpu;
-    if (check->input.index < count) return MAPLOC_OK;
+    check->setting.gpu_count = count;
+    if (!ml_is_gpu(check->setting.input)) return MAPLOC_OK;
+    if (count > 0) check->setting.current_gpu = facts->current_gpu(facts->context);
+    if (check->setting.input.index == MAPLOC_CURRENT_GPU)
+        check->setting.input.index = check->setting.current_gpu;
+    if (check->setting.input.index < count) return MAPLOC_OK;
 
-    maploc_device_text input = maploc_device_name(check->input);
+    maploc_device_text input = maploc_device_name(check->setting.input);
     maploc_finding finding = {MAPLOC_FINDING_ABSENT_DEVICE, MAPLOC_PROBLEM, .device = input.text};
     return ml_report_add(check->report, &finding, error,
                          "the input is on %s, which is absent: the machine has %d GPU%s%s%.500s. "
@@ -94,12 +96,12 @@ static maploc_status report_absent(const checking *check, maploc_error *error) {
 
 static maploc_status check_all(checking *check, const maploc_index *index, maploc_map map,
                                const maploc_options *options, maploc_error *error) {
-    ML_TRY(place_input(check, error));
+    ML_TRY(place_input(check, index->format->devices & ML_DEVICES_IN_GRAPHS, error));
     ML_TRY(read_script(check, index, options, error));
     ml_plan *plan = NULL;
     maploc_status status = ml_plan_make(index->catalog, map, options, check->facts, &plan, error);
     if (status == MAPLOC_OK)
-        status = ml_check_weights(plan, &check->script, check->input, check->report, error);
+        status = ml_check_weights(plan, &check->script, check->setting.input, check->report, error);
     else if (status == MAPLOC_ERROR_NO_DEVICE)
         status = report_absent(check, error);
     if (status == MAPLOC_OK) status = search(check, index, options, judge, error);
@@ -113,7 +115,7 @@ static maploc_status check_all(checking *check, const maploc_index *index, maplo
 maploc_status ml_check_placement(const maploc_index *index, maploc_map map, maploc_device input,
                                  const maploc_options *options, const ml_facts *facts,
                                  maploc_report *report, maploc_error *error) {
-    checking check = {.report = report, .facts = facts, .input = input};
+    checking check = {.report = report, .facts = facts, .setting.input = input};
     maploc_status status = check_all(&check, index, map, options, error);
     ml_script_free(&check.script);
     return status;

@@ -5,7 +5,7 @@
 #include "format/index.h"
 #include "plan/plan.h"
 
-/* Adds a note for each device in a TorchScript archive's code and attributes. */
+/* Adds a note for each device in a .pt2 archive, and in TorchScript code and attributes. */
 maploc_status ml_note_devices(const maploc_index *index, const maploc_options *options,
                               maploc_report *report, maploc_error *error);
 

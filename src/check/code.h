@@ -29,7 +29,8 @@ typedef enum ml_code_use {
     ML_CODE_FACTORY,    /* a tensor that is made with no device, and meets the model's */
     ML_CODE_HOST_INPUT, /* an operator that wants an argument on the host, and gets an input */
 
-    ML_CODE_UNREAD /* no code, but a held checkpoint that cannot be opened: see held.h */
+    ML_CODE_COMPILED, /* a library that AOTInductor has compiled for one type of device */
+    ML_CODE_UNREAD    /* no code, but a held checkpoint that cannot be opened: see held.h */
 } ml_code_use;
 
 typedef struct ml_code_site {

@@ -141,7 +141,7 @@ static maploc_status search_inside(const ml_search *outer, const ml_visit *visit
     in.nesting++;
     in.holder = holder;
     if (!rewritable && !in.way_out) in.way_out = TAKE_IT_OUT;
-    maploc_status status = ml_script_read(held, in.options->verify, in.limits, &script, error);
+    maploc_status status = ml_script_read(held, in.options, in.limits, &script, error);
     if (status == MAPLOC_OK) status = search_storages(&in, visit, error);
     if (status == MAPLOC_OK) status = ml_search_code(&in, error);
     if (status == MAPLOC_OK) status = ml_search_values(&in, error);
@@ -160,7 +160,7 @@ static maploc_status name_unread(const ml_search *in, const ml_visit *visit, con
 
 static maploc_status search_checkpoint(const ml_search *in, const ml_visit *visit, ml_span bytes,
                                        maploc_error *error) {
-    if (in->nesting == MOST_NESTING)
+    if (in->nesting >= MOST_NESTING)
         return may_name_devices(bytes) ? name_unread(in, visit, "it lies too deep", error)
                                        : MAPLOC_OK;
     ml_source *source;

@@ -38,7 +38,9 @@ const char *ml_fault_off_host(const ml_use *use) {
 static maploc_status judge_literal(verdict *on, maploc_error *error) {
     const ml_use *use = on->use;
     const char *tag = use->device.text;
-    bool often_meant = ml_tag_has_type(tag, "cpu") || ml_tag_has_type(tag, "meta");
+    bool often_meant =
+        !use->is_binding && (ml_tag_has_type(tag, "cpu") || ml_tag_has_type(tag, "meta"));
+    bool by_dict = often_meant || use->needs_dict;
     if (use->way_out)
         return ml_report_add(on->report, rated(on, !often_meant), error,
                              "%s, and the input is on %s. %s", use->statement, on->input.text,
@@ -49,7 +51,7 @@ static maploc_status judge_literal(verdict *on, maploc_error *error) {
                          use->statement, on->input.text,
                          often_meant ? "That is often meant; if not"
                                      : "Since no map_location changes that",
-                         often_meant ? tag : "", often_meant ? "=" : "", on->input.text);
+                         by_dict ? tag : "", by_dict ? "=" : "", on->input.text);
 }
 
 /* A device that the lengths of a packed sequence, or the like, are sent to. */
@@ -84,8 +86,34 @@ static maploc_status judge_operator(verdict *on, maploc_error *error) {
                          use->statement, use->device.text, on->input.text, use->device.text);
 }
 
-maploc_status ml_judge_use(const ml_use *use, maploc_device input, int current_gpu,
-                           maploc_report *report, maploc_error *error) {
+static maploc_status judge_compiled(verdict *on, bool suits, maploc_error *error) {
+    const ml_use *use = on->use;
+    if (suits) return ml_report_add(on->report, &on->finding, error, "%s", use->statement);
+    bool known = use->device.text[0];
+    return ml_report_add(on->report, rated(on, known), error,
+                         "%s, and the input is on %s. %s, compile it again there", use->statement,
+                         on->input.text,
+                         known ? "Since no remap changes compiled code" : "If that is another");
+}
+
+/* A device of a .pt2 archive that is not the input's, and that the machine has. */
+static maploc_status judge_present(verdict *on, maploc_error *error) {
+    const ml_use *use = on->use;
+    bool at_home = strcmp(use->home.text, on->input.text) == 0;
+    if (at_home && use->only_to_open) return MAPLOC_OK;
+    if (!at_home && !use->only_to_open) return judge_literal(on, error);
+    return ml_report_add(on->report, rated(on, false), error,
+                         "%s, and the input is on %s. %s, rewrite the file: maploc remap FILE OUT "
+                         "--map-location %s",
+                         use->statement, on->input.text,
+                         at_home ? "It was exported for several devices; to use only one"
+                                 : "Since torch.export.load has no map_location",
+                         on->input.text);
+}
+
+maploc_status ml_judge_use(const ml_use *use, const ml_setting *setting, maploc_report *report,
+                           maploc_error *error) {
+    maploc_device input = setting->input;
     verdict on = {use, use->finding, maploc_device_name(input), ml_is_gpu(input), report};
     if (use->is_harmless) return MAPLOC_OK;
     if (ml_fault_anywhere(use))
@@ -101,13 +129,19 @@ maploc_status ml_judge_use(const ml_use *use, maploc_device input, int current_g
         return judge_for_host(&on, error);
 
     maploc_device device;
-    bool same_type = ml_device_from_tag(use->device.text, &device) && device.type == input.type;
-    if (same_type && device.index == MAPLOC_CURRENT_GPU) device.index = current_gpu;
-    bool any_index = use->how == ML_CODE_SERVICE || use->how == ML_CODE_OPERATOR;
+    bool known = ml_device_from_tag(use->device.text, &device);
+    bool same_type = known && device.type == input.type;
+    if (use->how == ML_CODE_COMPILED) return judge_compiled(&on, same_type, error);
+    if (same_type && device.index == MAPLOC_CURRENT_GPU) device.index = setting->current_gpu;
+    bool any_index = use->any_index || use->how == ML_CODE_SERVICE || use->how == ML_CODE_OPERATOR;
     if (same_type && (any_index || maploc_device_equal(device, input))) return MAPLOC_OK;
 
     switch (use->how) {
-    case ML_CODE_LITERAL: return judge_literal(&on, error);
+    case ML_CODE_LITERAL:
+        if (known && ml_is_gpu(device) &&
+            setting->gpu_count > (device.index < 0 ? 0 : device.index) && !use->way_out)
+            return judge_present(&on, error);
+        return judge_literal(&on, error);
     case ML_CODE_CALL: return judge_call(&on, error);
     case ML_CODE_OPERATOR: return judge_operator(&on, error);
     case ML_CODE_SERVICE:

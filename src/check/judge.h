@@ -4,9 +4,16 @@
 
 #include "check/use.h"
 
-/* Adds a finding unless the use suits. A GPU without an index is `current_gpu`. */
-maploc_status ml_judge_use(const ml_use *use, maploc_device input, int current_gpu,
-                           maploc_report *report, maploc_error *error);
+/* Where a model is to run. */
+typedef struct ml_setting {
+    maploc_device input;
+    int current_gpu; /* what a GPU without an index is; known only if the input is on one */
+    int gpu_count;   /* the same, and for a .pt2 archive */
+} ml_setting;
+
+/* Adds a finding unless the use suits. */
+maploc_status ml_judge_use(const ml_use *use, const ml_setting *setting, maploc_report *report,
+                           maploc_error *error);
 
 /* What follows the statement of a use that is wrong on any device, or NULL. */
 const char *ml_fault_anywhere(const ml_use *use);

@@ -67,7 +67,8 @@ static const struct {
      "_scaled_dot_product_flash_attention _scaled_dot_product_efficient_attention "
      "_scaled_dot_product_cudnn_attention _flash_attention_forward* _efficient_attention_forward "
      "_triton_* _weight_int4pack_mm _convert_weight_to_int4pack _scaled_grouped_mm "
-     "batch_norm_stats batch_norm_elemt batch_norm_gather_stats* record_stream ops.tensorrt.* ",
+     "batch_norm_stats batch_norm_elemt batch_norm_gather_stats* record_stream ops.tensorrt.* "
+     "ops.higher_order.triton_kernel_wrapper* ",
      ML_CODE_OPERATOR,
      {"cuda"}},
     {"ops.quantized.* ops._quantized.* ops.sparse.qlinear* ops.prepacked.* ops.mkldnn.* "

@@ -27,7 +27,7 @@ static const char *module_of(ml_arena *arena, const char *name) {
 
 static maploc_status load_entry(ml_script *script, ml_zip *zip, size_t entry, ml_limits *limits,
                                 maploc_error *error) {
-    const char *name = ml_name_in_folder(zip, entry), *whole = ml_zip_name(zip, entry);
+    const char *name = ml_zip_name_in_folder(zip, entry), *whole = ml_zip_name(zip, entry);
     if (!name) return MAPLOC_OK;
     script->has_bytecode |= strcmp(name, "bytecode.pkl") == 0;
     bool is_data = strcmp(name, "data.pkl") == 0, is_constants = strcmp(name, "constants.pkl") == 0;
@@ -170,12 +170,14 @@ static maploc_status list_sites(ml_script *script, ml_table *operators, const ml
     return MAPLOC_OK;
 }
 
-maploc_status ml_script_read(const maploc_index *index, maploc_verify verify, ml_limits *limits,
-                             ml_script *script, maploc_error *error) {
+maploc_status ml_script_read(const maploc_index *index, const maploc_options *options,
+                             ml_limits *limits, ml_script *script, maploc_error *error) {
     *script = (ml_script){.catalog = index->catalog};
+    if (index->format->devices & ML_DEVICES_IN_GRAPHS)
+        return ml_programs_read(index, options, limits, &script->programs, error);
     if (!(index->format->devices & ML_DEVICES_IN_CODE)) return MAPLOC_OK;
     ml_zip *zip;
-    ML_TRY(ml_index_open_zip(index, limits, verify, &zip, error));
+    ML_TRY(ml_index_open_zip(index, limits, options->verify, &zip, error));
     maploc_status status = MAPLOC_OK;
     for (size_t entry = 0; status == MAPLOC_OK && entry < ml_zip_count(zip); entry++)
         status = load_entry(script, zip, entry, limits, error);
@@ -196,6 +198,7 @@ void ml_script_free(ml_script *script) {
     free(script->files.items);
     ml_flow_free(&script->flow);
     ml_arena_free(&script->names);
+    ml_programs_free(&script->programs);
 }
 
 static int by_entry(const void *entry, const void *file) {

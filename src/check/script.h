@@ -1,8 +1,9 @@
 /* All the code of a TorchScript archive, read as one program: the places in it that bear on
- * devices, and what it does with the saved attributes. */
+ * devices, and what it does with the saved attributes. A .pt2 archive has `programs` instead. */
 #ifndef ML_CHECK_SCRIPT_H
 #define ML_CHECK_SCRIPT_H
 
+#include "check/exported/programs.h"
 #include "check/flow.h"
 #include "format/index.h"
 #include "format/limits.h"
@@ -25,11 +26,12 @@ typedef struct ml_script {
     const ml_catalog *catalog;
     ml_flow flow;
     ml_arena names;
+    ml_programs programs;
 } ml_script;
 
 /* Gives no code for other formats. Free the script after a failure too. */
-maploc_status ml_script_read(const maploc_index *index, maploc_verify verify, ml_limits *limits,
-                             ml_script *script, maploc_error *error);
+maploc_status ml_script_read(const maploc_index *index, const maploc_options *options,
+                             ml_limits *limits, ml_script *script, maploc_error *error);
 void ml_script_free(ml_script *script);
 
 /* NULL for an entry that holds no code. */

@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/text.h"
+#include "check/exported/uses.h"
 #include "check/held.h"
 
 #include <stdarg.h>
@@ -11,11 +12,6 @@
 #define SHARED_STRING                                                                              \
     "That string may have other uses, so remap leaves it: change it in the source and export the " \
     "model again"
-
-const char *ml_name_in_folder(const ml_zip *zip, size_t entry) {
-    const char *name = ml_zip_name(zip, entry), *folder = ml_zip_folder(zip);
-    return ml_starts_with(name, folder) ? name + strlen(folder) : NULL;
-}
 
 maploc_status ml_spend_on_finding(ml_limits *limits, const maploc_finding *finding,
                                   maploc_error *error) {
@@ -46,7 +42,7 @@ static const char *copy_span(char *out, size_t capacity, ml_span span) {
     return span.length ? out : NULL;
 }
 
-static maploc_finding_kind kind_of(ml_code_use use) {
+maploc_finding_kind ml_finding_kind_of(ml_code_use use) {
     switch (use) {
     case ML_CODE_LITERAL: return MAPLOC_FINDING_CODE_DEVICE;
     case ML_CODE_LOST: return MAPLOC_FINDING_LOST_CONSTANT;
@@ -62,13 +58,15 @@ void ml_use_in_code(const ml_script_file *file, const ml_code_site *site, ml_use
     use->how = site->use;
     use->facts = site->facts;
     use->is_harmless = site->is_harmless;
-    use->may_be_idle = false;
+    use->may_be_idle = use->any_index = use->is_binding = use->needs_dict = use->only_to_open =
+        false;
+    use->home.text[0] = '\0';
     use->way_out = literal && shared ? SHARED_STRING : NULL;
     use->device = site->device;
     ml_code_class_name(use->class_name, sizeof use->class_name, ml_span_of(file->module),
                        site->class_name);
     use->finding =
-        (maploc_finding){.kind = kind_of(site->use),
+        (maploc_finding){.kind = ml_finding_kind_of(site->use),
                          .name = copy_span(use->name, sizeof use->name, site->constant),
                          .device = use->device.text[0] ? use->device.text : NULL,
                          .class_name = site->class_name.length ? use->class_name : NULL,
@@ -100,7 +98,7 @@ maploc_status ml_search_code(const ml_search *in, maploc_error *error) {
             ML_TRY(ml_search_pass_on(in, &use, NULL, error));
         }
     }
-    return MAPLOC_OK;
+    return ml_search_programs(in, error);
 }
 
 /* ---- In values ---- */

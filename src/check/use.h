@@ -19,6 +19,13 @@ typedef struct ml_use {
     char statement[1200];   /* such as "Net.forward (a/code/__torch__.py, line 9) names cuda:0" */
     char class_name[300], method[100], name[100];
     ml_tag device;
+
+    /* Only in a .pt2 archive. */
+    bool is_binding;   /* a "cpu" or "meta" here is as certain to fail as any other device */
+    bool needs_dict;   /* a remap to a single device leaves it */
+    bool any_index;    /* it names a type of device, and not the current one of that type */
+    bool only_to_open; /* PyTorch needs the device to open the file, and not to run the graph */
+    ml_tag home;       /* it is known to work with an input on this device; or empty */
 } ml_use;
 
 /* `visit` is the value that the use is, or NULL. */
@@ -53,6 +60,7 @@ maploc_status ml_search_values(const ml_search *in, maploc_error *error);
 maploc_status ml_search_pass_on(const ml_search *in, ml_use *use, const ml_visit *visit,
                                 maploc_error *error);
 
+maploc_finding_kind ml_finding_kind_of(ml_code_use use);
 void ml_use_in_code(const ml_script_file *file, const ml_code_site *site, ml_use *use);
 
 /* A use that is, or lies in, a saved value. Its statement starts with that value's name. */
@@ -68,9 +76,6 @@ static inline bool ml_is_only_a_device(unsigned facts) {
 static inline bool ml_use_keeps_host(const ml_use *use) {
     return (use->facts & ML_FLOW_NEEDS_HOST) && ml_tag_has_type(use->device.text, "cpu");
 }
-
-/* The name of an entry within the checkpoint's folder; NULL for one outside it. */
-const char *ml_name_in_folder(const ml_zip *zip, size_t entry);
 
 /* Counts a finding towards max_values by its size, since a few bytes of a file can repeat it. */
 maploc_status ml_spend_on_finding(ml_limits *limits, const maploc_finding *finding,

@@ -13,6 +13,15 @@ static bool is_host_constant(const maploc_tensor *tensor) {
            ml_starts_with(tensor->saved_name, "CONSTANTS.");
 }
 
+/* An exported graph may expect a weight on another device than its input. */
+static bool is_as_exported(const ml_script *script, const maploc_tensor *tensor,
+                           maploc_device input) {
+    return !maploc_device_equal(tensor->device, input) &&
+           tensor->device.type != MAPLOC_DEVICE_META &&
+           strcmp(maploc_device_name(tensor->device).text, tensor->saved) == 0 &&
+           ml_programs_expect(&script->programs, tensor->saved, input);
+}
+
 static bool uses_gpu(const ml_plan *plan) {
     return plan->device_count > 0 && ml_is_gpu(plan->devices[0].device);
 }
@@ -102,6 +111,8 @@ maploc_status ml_check_weights(const ml_plan *plan, const ml_script *script, map
         const char *why = ml_why_host_only(script, tensor);
         if (why) {
             if (ml_is_gpu(tensor->device)) ML_TRY(report_off_host(tensor, why, report, error));
+        } else if (is_as_exported(script, tensor, input)) {
+            continue;
         } else if (uses_gpu(plan) && is_host_constant(tensor)) {
             /* PyTorch lets a scalar on the CPU meet a tensor on any device. */
             if (!constant && tensor->ndim > 0) constant = tensor;

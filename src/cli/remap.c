@@ -5,14 +5,19 @@
 #include "progress.h"
 #include "text.h"
 
-/* Other programs choose their reader by these, and remap writes none of these formats. */
+#include <string.h>
+
+/* Other programs choose their reader by these, and remap turns no other format into them. */
 static const char *const foreign_suffixes[] = {
     ".safetensors", ".sft",    ".gguf",    ".ggml", ".onnx",   ".ort",     ".pt2",
     ".pte",         ".distcp", ".npy",     ".npz",  ".h5",     ".hdf5",    ".keras",
     ".pb",          ".tflite", ".msgpack", ".json", ".engine", ".mlmodel", ".mlpackage",
     ".pdparams",    ".gz",     ".tgz",     ".bz2",  ".xz",     ".zst"};
 
-static outcome refuse_foreign_suffix(const char *file, const char *out_path) {
+static outcome refuse_foreign_suffix(const maploc_index *index, const char *file,
+                                     const char *out_path) {
+    if (has_ending(out_path, ".pt2") && strcmp(maploc_index_format(index), "pt2") == 0)
+        return SUCCESS;
     for (size_t i = 0; i < COUNT(foreign_suffixes); i++)
         if (has_ending(out_path, foreign_suffixes[i]) && !has_ending(file, foreign_suffixes[i]))
             return fail(WRONG_USAGE,
@@ -24,7 +29,7 @@ static outcome refuse_foreign_suffix(const char *file, const char *out_path) {
 
 outcome run_remap(request *asked, const maploc_index *index) {
     const char *out_path = asked->operands[1];
-    outcome result = refuse_foreign_suffix(asked->operands[0], out_path);
+    outcome result = refuse_foreign_suffix(index, asked->operands[0], out_path);
     if (result != SUCCESS) return result;
     maploc_error error;
     progress bar;

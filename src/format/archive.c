@@ -92,15 +92,15 @@ static maploc_status read_pickle(archive *in, const char *name, maploc_value **v
     return status;
 }
 
-static maploc_status read_byte_order(archive *in, maploc_error *error) {
-    size_t nbytes, entry = ml_zip_find(in->zip, "byteorder");
-    in->swapped = ML_HOST_IS_BIG_ENDIAN;
+maploc_status ml_archive_is_swapped(ml_zip *zip, bool *swapped, maploc_error *error) {
+    size_t nbytes, entry = ml_zip_find(zip, "byteorder");
+    *swapped = ML_HOST_IS_BIG_ENDIAN;
     if (entry == ML_NOT_FOUND) return MAPLOC_OK;
     char *order;
-    ML_TRY(ml_zip_load(in->zip, entry, &order, &nbytes, error));
+    ML_TRY(ml_zip_load(zip, entry, &order, &nbytes, error));
     bool big = strcmp(order, "big") == 0, known = big || strcmp(order, "little") == 0;
     free(order);
-    in->swapped = big != ML_HOST_IS_BIG_ENDIAN;
+    *swapped = big != ML_HOST_IS_BIG_ENDIAN;
     if (known) return MAPLOC_OK;
     return ml_fail(error, MAPLOC_ERROR_CORRUPT,
                    "the record \"byteorder\" says neither little nor big; download or save the "
@@ -142,7 +142,7 @@ static maploc_status add_constants(archive *in, maploc_value *module, maploc_err
 }
 
 static maploc_status read_contents(archive *in, ml_contents *contents, maploc_error *error) {
-    ML_TRY(read_byte_order(in, error));
+    ML_TRY(ml_archive_is_swapped(in->zip, &in->swapped, error));
     ML_TRY(read_pickle(in, "data.pkl", &contents->root, error));
     return in->script ? add_constants(in, contents->root, error) : MAPLOC_OK;
 }

@@ -19,6 +19,13 @@ maploc_status ml_read_within(ml_reading *reading, const ml_source *source, ml_co
 maploc_status ml_read_archive(ml_reading *reading, const ml_input *input, ml_contents *contents,
                               maploc_error *error);
 
+/* Whether the byte order that an archive of PyTorch's records is another than the host's. */
+maploc_status ml_archive_is_swapped(ml_zip *zip, bool *swapped, maploc_error *error);
+
+/* For a .pt2 archive of torch.export or AOTInductor. */
+maploc_status ml_read_exported(ml_reading *reading, const ml_input *input, ml_contents *contents,
+                               maploc_error *error);
+
 /* For a zip with a model.json and no data.pkl. */
 maploc_status ml_read_model_json(ml_reading *reading, const ml_input *input, ml_contents *contents,
                                  maploc_error *error);

@@ -164,6 +164,12 @@ const char *ml_zip_folder(const ml_zip *zip) {
     return zip->folder;
 }
 
+const char *ml_zip_name_in_folder(const ml_zip *zip, size_t entry) {
+    const char *name = zip->entries[entry].name;
+    size_t length = strlen(zip->folder);
+    return strncmp(name, zip->folder, length) == 0 ? name + length : NULL;
+}
+
 size_t ml_zip_find(const ml_zip *zip, const char *name) {
     const size_t *slot = numbered_slot(zip, name);
     if (slot) return *slot ? *slot - 1 : ML_NOT_FOUND;

@@ -29,6 +29,9 @@ maploc_status ml_zip_enter(ml_zip *zip, const char *leaf, maploc_error *error);
 /* The folder that was entered: "archive/", "a/b/" or "". NULL where there is none. */
 const char *ml_zip_folder(const ml_zip *zip);
 
+/* The name of an entry within that folder; NULL for one outside it. */
+const char *ml_zip_name_in_folder(const ml_zip *zip, size_t entry);
+
 /* The entry of that name within the folder, such as "data/0", or ML_NOT_FOUND. */
 size_t ml_zip_find(const ml_zip *zip, const char *name);
 

@@ -22,7 +22,7 @@ typedef struct item {
 typedef struct archive {
     ml_remap_job *job;
     ml_zip *zip;
-    bool scripted;
+    bool scripted, exported;
     char folder[256]; /* of the output */
     ML_VECTOR(item) items;
     ml_zip_writer writer;
@@ -36,6 +36,7 @@ static bool is_pickle(const archive *in, const char *name) {
 }
 
 static bool is_rewritten(const archive *in, const item *it) {
+    if (in->exported) return ml_exported_is_text(in->job, it->entry);
     return is_pickle(in, it->name) || (in->scripted && ml_is_code(it->name));
 }
 
@@ -75,13 +76,14 @@ static maploc_status list_items(archive *in, maploc_error *error) {
     uint64_t stored = 0;
     for (size_t entry = 0; entry < ml_zip_count(in->zip); entry++) {
         const char *whole = ml_zip_name(in->zip, entry);
-        item it = {entry, ml_name_in_folder(in->zip, entry), .rank = entry};
+        item it = {entry, ml_zip_name_in_folder(in->zip, entry), .rank = entry};
         if (!*whole || whole[strlen(whole) - 1] == '/') continue;
         if (!it.name) {
             ML_TRY(warn_of_stranger(in, whole, error));
             continue;
         }
-        if (ml_starts_with(it.name, "data/")) it.rank = first_weight = ml_min(first_weight, entry);
+        if (!in->exported && ml_starts_with(it.name, "data/"))
+            it.rank = first_weight = ml_min(first_weight, entry);
         ML_TRY(find_record(in, &it, error));
         if (!ML_PUSH(&in->items, it)) return ml_fail_memory(error);
         stored = ml_add_saturating(stored, it.record.stored_size);
@@ -94,8 +96,9 @@ static maploc_status list_items(archive *in, maploc_error *error) {
     return MAPLOC_OK;
 }
 
-/* PyTorch wants exactly one level of folder. */
+/* PyTorch wants exactly one level of folder, but none in a .pt2 archive from before 2.8. */
 static void name_folder(archive *in) {
+    if (in->exported && ml_zip_find(in->zip, "archive_version") == ML_NOT_FOUND) return;
     const char *folder = ml_zip_folder(in->zip);
     size_t length = strcspn(folder, "/");
     if (length == 0 || length >= sizeof in->folder) length = strlen(folder = "archive");
@@ -141,7 +144,9 @@ static maploc_status write_item(archive *in, const item *it, ml_span old, const 
 
 static maploc_status rewrite(archive *in, const item *it, ml_span old, ml_bytes *changed,
                              maploc_error *error) {
-    maploc_status status = is_pickle(in, it->name)
+    maploc_status status = in->exported
+                               ? ml_rewrite_exported(in->job, it->entry, old, changed, error)
+                           : is_pickle(in, it->name)
                                ? ml_rewrite_pickle(in->job, old.start, old.length, changed, error)
                                : ml_rewrite_code(in->job, it->entry, changed, error);
     if (status != MAPLOC_OK) ml_error_prepend(error, "%.200s: ", it->name);
@@ -160,7 +165,30 @@ static maploc_status rewrite_item(archive *in, const item *it, maploc_error *err
     return status;
 }
 
+static maploc_status write_saved(archive *in, const item *it, const ml_bytes *saved,
+                                 maploc_error *error) {
+    ml_record record = {.size = saved->count, .stored_size = saved->count};
+    if (it->record.crc != 0) record.crc = ml_crc32(0, saved->items, saved->count);
+    ML_TRY(ml_zip_begin_entry(&in->writer, in->folder, it->name, &record, error));
+    ML_TRY(ml_output_write(in->job->output, saved->items, saved->count, error));
+    return ml_job_advance(in->job, it->record.size, error);
+}
+
+/* An entry of a .pt2 archive may be a checkpoint itself. */
+static maploc_status pass_item(archive *in, const item *it, maploc_error *error) {
+    ml_bytes saved = {0};
+    maploc_status status =
+        in->exported ? ml_rewrite_saved(in->job, it->entry, &it->record, &saved, error) : MAPLOC_OK;
+    if (status == MAPLOC_OK)
+        status = saved.count ? write_saved(in, it, &saved, error) : copy_item(in, it, error);
+    free(saved.items);
+    return status;
+}
+
 static maploc_status write_archive(archive *in, maploc_error *error) {
+    if (in->exported && ml_zip_count(in->zip) != in->job->script.programs.package.entry_count)
+        return ml_fail(error, MAPLOC_ERROR_IO,
+                       "the file has changed since it was opened; open it again");
     name_folder(in);
     ML_TRY(list_items(in, error));
     for (size_t i = 0; i < in->items.count; i++)
@@ -168,7 +196,7 @@ static maploc_status write_archive(archive *in, maploc_error *error) {
             ML_TRY(read_alignment(in, &in->items.items[i], error));
     for (size_t i = 0; i < in->items.count; i++) {
         const item *it = &in->items.items[i];
-        ML_TRY((is_rewritten(in, it) ? rewrite_item : copy_item)(in, it, error));
+        ML_TRY((is_rewritten(in, it) ? rewrite_item : pass_item)(in, it, error));
         ML_TRY(ml_zip_end_entry(&in->writer, error));
     }
     return ml_zip_write_directory(&in->writer, error);
@@ -177,6 +205,7 @@ static maploc_status write_archive(archive *in, maploc_error *error) {
 maploc_status ml_remap_archive(ml_remap_job *job, maploc_error *error) {
     archive in = {.job = job,
                   .scripted = job->index->format->devices & ML_DEVICES_IN_CODE,
+                  .exported = job->index->format->devices & ML_DEVICES_IN_GRAPHS,
                   .writer = {.output = job->output, .alignment = DEFAULT_ALIGNMENT}};
     ML_TRY(ml_index_open_zip(job->index, &job->limits, job->options->verify, &in.zip, error));
     maploc_status status = write_archive(&in, error);

@@ -67,7 +67,29 @@ maploc_status ml_rewrite_pickle(ml_remap_job *job, const char *pickle, size_t nb
                                 maploc_error *error);
 maploc_status ml_rewrite_code(ml_remap_job *job, size_t entry, ml_bytes *out, maploc_error *error);
 
+/* rewrite_exported.c: .pt2 archives. The rewrites leave `out` empty where nothing changes. */
+
+/* Warns of what stays, and refuses to move compiled code. */
+maploc_status ml_review_programs(ml_remap_job *job, maploc_error *error);
+
+/* Whether the entry is JSON or a pickle, which ml_rewrite_exported takes. */
+bool ml_exported_is_text(const ml_remap_job *job, size_t entry);
+maploc_status ml_rewrite_exported(ml_remap_job *job, size_t entry, ml_span old, ml_bytes *out,
+                                  maploc_error *error);
+
+/* For any other entry, of which only a nested torch.save file can change. */
+maploc_status ml_rewrite_saved(ml_remap_job *job, size_t entry, const ml_record *record,
+                               ml_bytes *out, maploc_error *error);
+
+/* If the value is a pickled fake tensor, has its description replaced as held bytes are. */
+maploc_status ml_remap_fake_tensor(ml_remap_job *job, const maploc_value *value,
+                                   maploc_error *error);
+
 /* rewrite_held.c */
+
+/* Takes `fresh`, to be written wherever the pickle spells the bytes `old`. */
+maploc_status ml_held_replace(ml_held_rewrites *held, const maploc_value *old, ml_bytes *fresh,
+                              maploc_error *error);
 
 /* Remaps `inner`, which the value holds. Leaves `*done` false if it cannot be rewritten. */
 maploc_status ml_remap_held(ml_remap_job *job, const ml_visit *visit, const maploc_index *inner,
@@ -85,10 +107,13 @@ void ml_held_rewrites_free(ml_held_rewrites *held);
 maploc_status ml_settle_use(ml_remap_job *job, const ml_use *use, ml_tag *target,
                             maploc_error *error);
 
+/* Warns of a use that is no literal, and so stays. */
+maploc_status ml_warn_of_call(ml_remap_job *job, const ml_use *use, maploc_error *error);
+
 /* Warns of saved values that keep a device, and refuses those that a remap would break. */
 maploc_status ml_review_values(ml_remap_job *job, maploc_error *error);
 
-/* archive.c: torch.save's zip format and TorchScript. */
+/* archive.c: torch.save's zip format, .pt2 and TorchScript. */
 
 maploc_status ml_remap_archive(ml_remap_job *job, maploc_error *error);
 

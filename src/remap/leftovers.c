@@ -21,7 +21,7 @@ static bool leaves_type(const ml_remap_job *job, const ml_tag *type) {
         const char *tag = catalog->storages.items[0].saved;
         if (!ml_tag_make(tag, strlen(tag), -1, &saved)) saved = *type;
     }
-    ml_tag target = ml_retag_look_up(&job->targets.retag, &saved);
+    ml_tag target = ml_targets_look_up(&job->targets, &saved);
     return target.text[0] && !ml_tag_has_type(target.text, type->text);
 }
 
@@ -35,31 +35,33 @@ static maploc_status warn(ml_remap_job *job, const ml_use *use, const char *how,
     return ml_report_add(job->report, &finding, error, "%s%s%s", use->statement, how, way_out);
 }
 
-static maploc_status settle_call(ml_remap_job *job, const ml_use *use, maploc_error *error) {
-    ml_tag of_host = ml_retag_look_up(&job->targets.retag, &(ml_tag){"cpu"});
+maploc_status ml_warn_of_call(ml_remap_job *job, const ml_use *use, maploc_error *error) {
     if (ml_fault_anywhere(use)) return warn(job, use, ml_fault_anywhere(use), "", error);
-    if (ml_fault_off_host(use))
-        return leaves_type(job, &use->device) ? warn(job, use, ". ", ml_fault_off_host(use), error)
-                                              : MAPLOC_OK;
+    if (ml_fault_off_host(use)) return warn(job, use, ". ", ml_fault_off_host(use), error);
     if (use->how == ML_CODE_OPERATOR)
-        return leaves_type(job, &use->device)
-                   ? warn(job, use, ", which the new device does not have. To run there, ",
-                          ML_OTHER_BACK_END, error)
-                   : MAPLOC_OK;
-    if (ml_use_keeps_host(use) || use->is_harmless ||
-        (ml_tag_has_type(use->device.text, "cpu") && !is_off_host(&of_host)))
-        return MAPLOC_OK;
+        return warn(job, use, ", which the new device does not have. To run there, ",
+                    ML_OTHER_BACK_END, error);
     return warn(job, use, ", which stays as it is. ",
                 "If that is the wrong device, export the model again with the device of an input "
                 "or a weight in its place",
                 error);
 }
 
+static bool call_matters(const ml_remap_job *job, const ml_use *use) {
+    if (ml_fault_anywhere(use)) return true;
+    if (ml_fault_off_host(use) || use->how == ML_CODE_OPERATOR || use->how == ML_CODE_COMPILED)
+        return leaves_type(job, &use->device);
+    ml_tag of_host = ml_targets_look_up(&job->targets, &(ml_tag){"cpu"});
+    return !ml_use_keeps_host(use) && !use->is_harmless &&
+           (!ml_tag_has_type(use->device.text, "cpu") || is_off_host(&of_host));
+}
+
 maploc_status ml_settle_use(ml_remap_job *job, const ml_use *use, ml_tag *target,
                             maploc_error *error) {
     *target = (ml_tag){""};
-    if (use->how != ML_CODE_LITERAL) return settle_call(job, use, error);
-    ml_tag wanted = ml_retag_look_up(&job->targets.retag, &use->device);
+    if (use->how != ML_CODE_LITERAL)
+        return call_matters(job, use) ? ml_warn_of_call(job, use, error) : MAPLOC_OK;
+    ml_tag wanted = ml_targets_look_up(&job->targets, &use->device);
     bool differs = wanted.text[0] && strcmp(wanted.text, use->device.text) != 0;
     if (ml_use_keeps_host(use) || use->way_out) {
         job->targets.matched |= differs;
@@ -114,7 +116,7 @@ static maploc_status review_use(const ml_use *use, const ml_visit *visit, void *
     review *values = user;
     ml_remap_job *job = values->job;
     bool is_device = visit && visit->value->type == MAPLOC_VALUE_DEVICE && !use->way_out;
-    ml_tag target = ml_retag_look_up(&job->targets.retag, &use->device);
+    ml_tag target = ml_targets_look_up(&job->targets, &use->device);
     /* A pickle shares one torch.device among all attributes that are equal, so none can stay. */
     if (is_device && ml_use_keeps_host(use) && !job->targets.retag.device && is_off_host(&target))
         return warn(job, use, ", which is rewritten although lengths or indices go there. ",
@@ -139,7 +141,7 @@ static const char *hidden_devices(const ml_remap_job *job, const char *name) {
     if (strcmp(name, "torch._C.Generator") == 0 || strcmp(name, "torch.Generator") == 0)
         return "whose state suits one type of device and must itself be on the CPU, so PyTorch "
                "may refuse the output; if so, save its seed instead";
-    ml_tag of_host = ml_retag_look_up(&job->targets.retag, &(ml_tag){"cpu"});
+    ml_tag of_host = ml_targets_look_up(&job->targets, &(ml_tag){"cpu"});
     if (strcmp(name, "torch.nn.utils.rnn.PackedSequence") == 0 && is_off_host(&of_host))
         return "whose batch_sizes must be on the CPU, so PyTorch will refuse the output; keep the "
                "file, and move the sequence with .to() after loading";
@@ -152,6 +154,7 @@ static maploc_status review_object(const ml_visit *visit, void *user, maploc_err
     review *values = user;
     const maploc_value *value = visit->value;
     if (value->type != MAPLOC_VALUE_OBJECT && value->type != MAPLOC_VALUE_CLASS) return MAPLOC_OK;
+    ML_TRY(ml_remap_fake_tensor(values->job, value, error));
     const char *hidden = hidden_devices(values->job, value->text);
     if (!hidden) return MAPLOC_OK;
     maploc_finding finding = {MAPLOC_FINDING_ATTRIBUTE_DEVICE, MAPLOC_WARNING, .name = visit->name,
@@ -168,7 +171,7 @@ static maploc_status review_tensors(ml_remap_job *job, maploc_error *error) {
         const char *why = ml_why_host_only(&job->script, tensor);
         ml_tag saved;
         if (!why || !ml_tag_make(tensor->saved, strlen(tensor->saved), -1, &saved)) continue;
-        ml_tag target = ml_retag_look_up(&job->targets.retag, &saved);
+        ml_tag target = ml_targets_look_up(&job->targets, &saved);
         if (!is_off_host(&target)) continue;
         maploc_finding finding = {MAPLOC_FINDING_HOST_ONLY, MAPLOC_WARNING, .name = tensor->name,
                                   .device = target.text};
@@ -180,7 +183,9 @@ static maploc_status review_tensors(ml_remap_job *job, maploc_error *error) {
 
 maploc_status ml_review_values(ml_remap_job *job, maploc_error *error) {
     const maploc_index *index = job->index;
-    ML_TRY(ml_script_read(index, job->options->verify, &job->limits, &job->script, error));
+    ML_TRY(ml_script_read(index, job->options, &job->limits, &job->script, error));
+    /* Its values lie in nested files, each of which has a review of its own. */
+    if (index->format->devices & ML_DEVICES_IN_GRAPHS) return ml_review_programs(job, error);
     review values = {.job = job};
     ml_search in = {index,        &job->script,        job->options,
                     &job->limits, review_use,          review_held,

@@ -42,7 +42,8 @@ static maploc_status (*const rewriters[ML_REWRITE_COUNT])(ml_remap_job *, maploc
 /* What can be refused before anything is written. */
 static maploc_status review(ml_remap_job *job, maploc_error *error) {
     const ml_format *format = job->index->format;
-    ML_TRY(ml_index_check_loadable(job->index, error));
+    if (!(format->devices & ML_DEVICES_IN_GRAPHS))
+        ML_TRY(ml_index_check_loadable(job->index, error));
     if (format->rewrite != ML_REWRITE_NONE) return ml_review_values(job, error);
     return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED, "cannot remap the %s format: %s", format->name,
                    format->instead_of_remap);
@@ -69,6 +70,7 @@ maploc_status ml_remap_nested(ml_remap_job *outer, const maploc_index *index, ml
     maploc_status status = review(&job, error);
     if (status == MAPLOC_OK) status = ml_output_open_memory(out, &job.output, error);
     if (status == MAPLOC_OK) status = rewriters[index->format->rewrite](&job, error);
+    job.targets.host = outer->targets.host;
     outer->targets = job.targets;
     outer->limits = job.limits;
     free_job(&job);

@@ -20,8 +20,8 @@ static maploc_status note_array(const ml_visit *visit, void *user, maploc_error 
     return number == ML_NOT_FOUND ? ml_fail_memory(error) : MAPLOC_OK;
 }
 
-static maploc_status keep(ml_held_rewrites *held, const maploc_value *old, ml_bytes *fresh,
-                          maploc_error *error) {
+maploc_status ml_held_replace(ml_held_rewrites *held, const maploc_value *old, ml_bytes *fresh,
+                              maploc_error *error) {
     size_t count = held->list.count;
     if (!ML_RESERVE(&held->list, 1)) return ml_fail_memory(error);
     size_t number = ml_table_add(&held->by_old_bytes, old->text, old->length, count);
@@ -48,7 +48,8 @@ maploc_status ml_remap_held(ml_remap_job *job, const ml_visit *visit, const mapl
     ml_bytes fresh = {0};
     maploc_status status = ml_remap_nested(job, inner, &fresh, error);
     *done = status == MAPLOC_OK;
-    if (*done && job->targets.changes > changes) status = keep(held, value, &fresh, error);
+    if (*done && job->targets.changes > changes)
+        status = ml_held_replace(held, value, &fresh, error);
     free(fresh.items);
     /* What cannot be rewritten is named instead. */
     if (status != MAPLOC_ERROR_UNSUPPORTED && status != MAPLOC_OK) {

@@ -37,15 +37,21 @@ void ml_targets_free(ml_targets *targets) {
     ml_retag_free(&targets->retag);
 }
 
+ml_tag ml_targets_look_up(const ml_targets *targets, const ml_tag *saved) {
+    bool stays = targets->host == ML_HOST_STAYS && targets->retag.device &&
+                 ml_tag_has_type(saved->text, "cpu");
+    return stays ? *saved : ml_retag_look_up(&targets->retag, saved);
+}
+
 maploc_status ml_target_of(ml_targets *targets, const ml_tag *saved, ml_role role, ml_tag *target,
                            maploc_error *error) {
-    *target = ml_retag_look_up(&targets->retag, saved);
+    *target = ml_targets_look_up(targets, saved);
     targets->matched |= target->text[0] != '\0';
     if (!targets->first_saved.text[0]) targets->first_saved = *saved;
 
-    bool stays =
-        !target->text[0] || strcmp(target->text, saved->text) == 0 ||
-        (role == ML_ROLE_VALUE && targets->retag.device && ml_tag_has_type(saved->text, "cpu"));
+    bool stays = !target->text[0] || strcmp(target->text, saved->text) == 0 ||
+                 (role == ML_ROLE_VALUE && targets->retag.device &&
+                  targets->host == ML_HOST_BY_ROLE && ml_tag_has_type(saved->text, "cpu"));
     if (!stays && role == ML_ROLE_STORAGE && ml_tag_has_type(saved->text, "meta"))
         stays = targets->meta_stayed = true;
     if (stays) target->text[0] = '\0';

@@ -9,8 +9,16 @@ typedef enum ml_role {
     ML_ROLE_VALUE    /* it stands in code, an attribute or a constant */
 } ml_role;
 
+/* What a single device makes of "cpu". A dict changes it only by naming it. */
+typedef enum ml_host_rule {
+    ML_HOST_BY_ROLE, /* storages move, and values stay */
+    ML_HOST_MOVES,
+    ML_HOST_STAYS
+} ml_host_rule;
+
 typedef struct ml_targets {
     ml_retag retag;
+    ml_host_rule host;
 
     /* What the lookups have met. */
     bool matched, meta_stayed;
@@ -22,6 +30,9 @@ typedef struct ml_targets {
 maploc_status ml_targets_read(maploc_map map, const maploc_policy *policy, const ml_facts *facts,
                               ml_targets *targets, maploc_error *error);
 void ml_targets_free(ml_targets *targets);
+
+/* Where a storage with this tag would go; empty if the map does not say. */
+ml_tag ml_targets_look_up(const ml_targets *targets, const ml_tag *saved);
 
 /* Leaves `target` empty where the device stays as it is. */
 maploc_status ml_target_of(ml_targets *targets, const ml_tag *saved, ml_role role, ml_tag *target,

@@ -103,7 +103,8 @@ static bool list_entry(ml_zip_writer *writer, const char *folder, const char *na
     writer->entry_count++;
     return ml_bytes_append(directory, header.bytes, header.size) &&
            ml_bytes_append(directory, folder, strlen(folder)) &&
-           ml_bytes_append(directory, "/", 1) && ml_bytes_append(directory, name, strlen(name)) &&
+           ml_bytes_append(directory, "/", *folder != 0) &&
+           ml_bytes_append(directory, name, strlen(name)) &&
            ml_bytes_append(directory, zip64->bytes, zip64->size);
 }
 
@@ -125,7 +126,7 @@ static maploc_status begin(ml_zip_writer *writer, const char *folder, const char
     *entry = *record;
     entry->offset = ml_output_size(writer->output);
     writer->utf8_name = is_plain_utf8(folder) && is_plain_utf8(name);
-    size_t name_length = strlen(folder) + 1 + strlen(name);
+    size_t name_length = strlen(folder) + (*folder != 0) + strlen(name);
     fields zip64 = zip64_field(entry), header = {0};
     put(&header, LOCAL_HEADER, 4);
     put_description(&header, writer, name_length);

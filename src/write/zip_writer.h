@@ -25,8 +25,8 @@ typedef struct ml_zip_writer {
     bool utf8_name;
 } ml_zip_writer;
 
-/* Starts the entry `folder`/`name` with the sizes, CRC and compression of `record`. The caller
- * then writes its stored bytes to the output, and ends it. */
+/* Starts the entry `folder`/`name`, or `name` for "", with the sizes, CRC and compression of
+ * `record`. The caller then writes its stored bytes to the output, and ends it. */
 maploc_status ml_zip_begin_entry(ml_zip_writer *writer, const char *folder, const char *name,
                                  const ml_record *record, maploc_error *error);
 maploc_status ml_zip_end_entry(ml_zip_writer *writer, maploc_error *error);
