@@ -26,6 +26,16 @@ static ml_kernel kernel_for(maploc_dtype dtype, ml_kernel float16, ml_kernel bfl
                                       : NULL;
 }
 
+static void list_byte_values(maploc_dtype dtype, ml_byte_values *values) {
+    uint32_t floats[256];
+    if (dtype != MAPLOC_INT8) ml_float8_table(dtype, floats);
+    for (int byte = 0; byte < 256; byte++) {
+        if (dtype == MAPLOC_INT8) memcpy(&floats[byte], &(float){(int8_t)byte}, sizeof(float));
+        assert((floats[byte] & 0xffff) == 0);
+        values->bits[byte] = (uint16_t)(floats[byte] >> 16);
+    }
+}
+
 void ml_converter_prepare(ml_converter *converter, const ml_conversion *conversion) {
     if (same_conversion(&converter->conversion, conversion)) return;
     const ml_kernels *kernels = ml_kernels_at(0);
@@ -49,10 +59,9 @@ void ml_converter_prepare(ml_converter *converter, const ml_conversion *conversi
         kernel_for(product, kernels->narrow_float16, kernels->narrow_bfloat16, NULL);
     converter->from_product =
         kernel_for(product, kernels->widen_float16, kernels->widen_bfloat16, NULL);
-    converter->multiply = kernels->multiply;
-    if (kind == ML_KIND_FLOAT8) ml_float8_table(conversion->from, converter->floats_of_bytes);
-    for (int byte = 0; conversion->from == MAPLOC_INT8 && byte < 256; byte++)
-        memcpy(&converter->floats_of_bytes[byte], &(float){(float)(int8_t)byte}, sizeof(float));
+    converter->kernels = kernels;
+    if (kind == ML_KIND_FLOAT8 || conversion->from == MAPLOC_INT8)
+        list_byte_values(conversion->from, &converter->byte_values);
 }
 
 static inline void gather_sized(unsigned char *to, const unsigned char *from, size_t stride,
@@ -100,12 +109,10 @@ static void change_signs(const ml_converter *converter, unsigned char *elements,
 
 static void widen(const ml_converter *converter, unsigned char *to, const unsigned char *from,
                   size_t count) {
-    if (converter->to_float32) {
+    if (converter->to_float32)
         converter->to_float32(to, from, count);
-        return;
-    }
-#pragma GCC unroll 8
-    for (size_t i = 0; i < count; i++) memcpy(to + 4 * i, &converter->floats_of_bytes[from[i]], 4);
+    else
+        converter->kernels->widen_bytes(to, from, count, &converter->byte_values);
 }
 
 #define RETURN_COUNT_OF_MAGNITUDE(type, magnitude)                                                 \
@@ -156,11 +163,11 @@ static void multiply(const ml_converter *converter, float *values, size_t count,
     uint64_t at = factors->skipped / factors->block * factors->stride;
     uint64_t begun = factors->skipped % factors->block;
     size_t head = begun ? ml_min(factors->block - begun, count) : 0;
-    if (head) converter->multiply(values, head, factors->first + at, head, 0);
+    if (head) converter->kernels->multiply(values, head, factors->first + at, head, 0);
     if (head == count) return;
-    converter->multiply(values + head, count - head,
-                        factors->first + at + (head ? factors->stride : 0), factors->block,
-                        factors->stride);
+    converter->kernels->multiply(values + head, count - head,
+                                 factors->first + at + (head ? factors->stride : 0), factors->block,
+                                 factors->stride);
 }
 
 static void dequantize(const ml_converter *converter, unsigned char *to, const unsigned char *from,
@@ -218,5 +225,19 @@ void ml_convert(const ml_converter *converter, unsigned char *to, const ml_line 
         batch.count = ml_min(BATCH_ELEMENTS, line->count - done);
         batch.factors.skipped = line->factors.skipped + done;
         convert_batch(converter, to + done * converter->to_size, &batch);
+    }
+}
+
+void ml_convert_streaming(const ml_converter *converter, unsigned char *to, const ml_line *line) {
+    _Alignas(64) unsigned char converted[BATCH_ELEMENTS * LARGEST_ELEMENT];
+    size_t nbytes = line->count * converter->to_size;
+    assert(line->stride == 1);
+    if (!ml_converts(&converter->conversion)) {
+        converter->kernels->stream(to, line->from, nbytes);
+    } else if (nbytes <= sizeof converted) {
+        ml_convert(converter, converted, line);
+        converter->kernels->stream(to, converted, nbytes);
+    } else {
+        ml_convert(converter, to, line);
     }
 }

@@ -13,8 +13,8 @@ typedef struct ml_converter {
     ml_kernel swap;
     ml_kernel to_float32, from_float32; /* NULL where that side is float32, or has one byte */
     ml_kernel to_product, from_product; /* NULL unless a product is rounded before its cast */
-    ml_multiplier multiply;
-    uint32_t floats_of_bytes[256]; /* the bits, for float8 and int8 */
+    const ml_kernels *kernels;
+    ml_byte_values byte_values; /* for float8 and int8 */
 
     /* Unless NULL, it counts the finite values that casts make infinite. The user sets it. */
     _Atomic uint64_t *overflows;
@@ -38,6 +38,10 @@ typedef struct ml_line {
 
 /* Converts a line into a run without gaps. Neither side need be aligned. */
 void ml_convert(const ml_converter *converter, unsigned char *to, const ml_line *line);
+
+/* The same, for a short line without gaps that lies far from those before and after it. See
+ * `stream` in kernels.h. */
+void ml_convert_streaming(const ml_converter *converter, unsigned char *to, const ml_line *line);
 
 /* Whether ml_convert needs the default floating-point environment. */
 static inline bool ml_rounds_in_hardware(const ml_conversion *conversion) {

@@ -64,6 +64,16 @@ KERNEL(swap16, uint16_t, uint16_t, __builtin_bswap16)
 KERNEL(swap32, uint32_t, uint32_t, __builtin_bswap32)
 KERNEL(swap64, uint64_t, uint64_t, __builtin_bswap64)
 
+static void widen_bytes(unsigned char *to, const unsigned char *from, size_t count,
+                        const ml_byte_values *values) {
+    for (size_t i = 0; i < count; i++)
+        memcpy(to + 4 * i, &(uint32_t){float_of_bfloat(values->bits[from[i]])}, 4);
+}
+
+static void stream(unsigned char *to, const unsigned char *from, size_t count) {
+    memcpy(to, from, count);
+}
+
 static void multiply(float *values, size_t count, const float *factors, size_t block,
                      size_t stride) {
     for (size_t i = 0, at = 0; i < count; at += stride)
@@ -94,5 +104,7 @@ const ml_kernels ml_portable_kernels = {widen_float16,
                                         swap16,
                                         swap32,
                                         swap64,
+                                        widen_bytes,
                                         multiply,
+                                        stream,
                                         {transpose8, transpose16, transpose32, transpose64}};

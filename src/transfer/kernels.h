@@ -3,9 +3,19 @@
 #define ML_TRANSFER_KERNELS_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* Converts `count` elements. Neither side need be aligned, and they do not overlap. */
 typedef void (*ml_kernel)(unsigned char *to, const unsigned char *from, size_t count);
+
+/* For each byte, the bfloat16 that it stands for. That is exact for float8 and int8. */
+typedef struct ml_byte_values {
+    uint16_t bits[256 + 1]; /* the last is only there to be loaded with its neighbour */
+} ml_byte_values;
+
+/* Gives float32. */
+typedef void (*ml_byte_widener)(unsigned char *to, const unsigned char *from, size_t count,
+                                const ml_byte_values *values);
 
 /* Multiplies float32 values in place. Each `block` of them has the next factor, `stride` apart. */
 typedef void (*ml_multiplier)(float *values, size_t count, const float *factors, size_t block,
@@ -22,7 +32,11 @@ typedef struct ml_kernels {
     ml_kernel from_float64, to_float64;
     ml_kernel from_float64_for_16_bits; /* such that narrowing the result rounds only once */
     ml_kernel swap16, swap32, swap64;
+    ml_byte_widener widen_bytes;
     ml_multiplier multiply;
+    /* Copies bytes past the cache where it can, which spares reading what they replace. Other
+     * threads see them only after ml_end_streaming. */
+    ml_kernel stream;
     ml_transposer transpose[4]; /* for elements of 1, 2, 4 and 8 bytes */
 } ml_kernels;
 
@@ -31,6 +45,8 @@ typedef struct ml_kernels {
 #define ML_DROPPED_BITS 0x7fffffffffu
 #define ML_ROUND_TO_ODD(bits)                                                                      \
     (((bits) | (((bits)&ML_DROPPED_BITS) + ML_DROPPED_BITS)) & ~ML_DROPPED_BITS)
+
+void ml_end_streaming(void);
 
 extern const ml_kernels ml_portable_kernels;
 

@@ -68,8 +68,23 @@ NAME(multiply)(float *values, size_t count, const float *factors, size_t block, 
     }
 }
 
+/* Only whole cache lines, since a part of one would be merged in memory. */
+__attribute__((target(TARGET))) static void NAME(stream)(unsigned char *to,
+                                                         const unsigned char *from, size_t count) {
+    size_t at = -(uintptr_t)to % CACHE_LINE;
+    if (at > count) at = count;
+    if (at > 0) memcpy(to, from, at);
+    for (size_t end = count - (count - at) % CACHE_LINE; at < end; at += VECTOR_BYTES) {
+        INTEGERS bytes;
+        memcpy(&bytes, from + at, sizeof bytes);
+        STREAM((void *)(to + at), bytes);
+    }
+    if (at < count) memcpy(to + at, from + at, count - at);
+}
+
 /* Each 16 bytes of a vector hold a row of a square, and `side` vectors hold squares side by side.
- * Interleaving the upper rows with the lower ones, log2(side) times, transposes them all. */
+ * Interleaving the upper rows with the lower ones, log2(side) times, transposes them all. The
+ * processor does not see that the next columns follow, so they are asked for ahead. */
 #define TRANSPOSER(bits, position)                                                                 \
     __attribute__((target(TARGET))) static void NAME(transpose##bits)(                             \
         unsigned char *to, size_t to_pitch, const unsigned char *from, size_t from_pitch,          \
@@ -85,6 +100,8 @@ NAME(multiply)(float *values, size_t count, const float *factors, size_t block, 
                 INTEGERS now[side], next[side];                                                    \
                 UNROLLED for (size_t i = 0; i < side; i++)                                         \
                     memcpy(&now[i], from + (row + i) * from_pitch + column * size, VECTOR_BYTES);  \
+                UNROLLED for (size_t i = 0; i < side; i++) __builtin_prefetch(                     \
+                    from + (row + i) * from_pitch + column * size + 2 * CACHE_LINE, 0, 2);         \
                 UNROLLED for (size_t round = (position); round < 4; round++) {                     \
                     UNROLLED for (size_t i = 0; i < side / 2; i++) {                               \
                         next[2 * i] = INTERLEAVE(lo, bits)(now[i], now[i + side / 2]);             \
@@ -121,7 +138,9 @@ static const ml_kernels NAME(kernels) = {
     NAME(swap16),
     NAME(swap32),
     NAME(swap64),
+    NAME(widen_bytes),
     NAME(multiply),
+    NAME(stream),
     {NAME(transpose8), NAME(transpose16), NAME(transpose32), NAME(transpose64)}};
 
 #undef KERNEL
@@ -129,6 +148,7 @@ static const ml_kernels NAME(kernels) = {
 #undef INTEGERS
 #undef INTERLEAVE
 #undef NARROWER
+#undef STREAM
 #undef NAME
 #undef TARGET
 #undef VECTOR_BYTES

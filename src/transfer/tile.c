@@ -68,20 +68,22 @@ typedef struct matrix {
 static maploc_status write_strip(const ml_tile *tile, const matrix *of, const ml_walk *place,
                                  uint64_t first, size_t count, maploc_error *error) {
     size_t size = tile->element_size;
-    size_t longest = ml_min(tile->longest_line, ML_STRIP_BYTES / CACHE_LINE);
+    size_t longest = ml_min(tile->longest_line, ML_STRIP_BYTES / CACHE_LINE - CACHE_LINE);
     ml_line line = {.stride = 1, .factors = of->factors};
     for (uint64_t row = 0; row < of->rows.length; row += line.count) {
         line.count = ml_min(longest, of->rows.length - row);
         line.factors.skipped = row;
-        of->turn(tile->strip, line.count * size,
+        /* At a pitch that is a power of two, the lines would push each other out of the cache. */
+        size_t pitch = line.count * size + CACHE_LINE;
+        of->turn(tile->strip, pitch,
                  tile->from + (place->from + row * of->rows.from + first) * size,
                  of->rows.from * size, line.count, count);
         for (uint64_t column = first; column < first + count; column++) {
-            line.from = tile->strip + (column - first) * line.count * size;
+            line.from = tile->strip + (column - first) * pitch;
             if (tile->factor)
                 line.factors.first = tile->factor + place->scale + column * of->columns.scale;
-            ML_TRY(tile->write(tile->context, &line,
-                               tile->to + place->to + column * of->columns.to + row, error));
+            ML_TRY(tile->write_turned(tile->context, &line,
+                                      tile->to + place->to + column * of->columns.to + row, error));
         }
     }
     return MAPLOC_OK;

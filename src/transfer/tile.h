@@ -24,7 +24,7 @@ typedef struct ml_tile {
     size_t longest_line;
     bool in_order;        /* the lines are to follow each other as they do in the result */
     unsigned char *strip; /* ML_STRIP_BYTES to work in */
-    ml_line_writer write;
+    ml_line_writer write, write_turned; /* the second takes the lines out of the strip */
     void *context;
 } ml_tile;
 

@@ -10,6 +10,9 @@
 #define SMALLEST_MEAN_SENT_TASK (32 * ML_KIB)
 #define SMALLEST_SLOT_TO_READ_INTO (32 * ML_KIB)
 
+/* A smaller one stays in the cache while a transpose writes all over it. */
+#define SMALLEST_STREAMED_BUFFER (2 * ML_MIB)
+
 static const ml_buffer_data *data_of(const ml_worker *worker, const ml_task *task) {
     return &worker->data[task->buffer - worker->work->buffers];
 }
@@ -168,6 +171,16 @@ static maploc_status write_line(void *context, const ml_line *line, uint64_t to,
     return MAPLOC_OK;
 }
 
+static maploc_status stream_line(void *context, const ml_line *line, uint64_t to,
+                                 maploc_error *error) {
+    const tile_writer *writer = context;
+    const ml_converter *converter = &writer->worker->converter;
+    (void)error;
+    ml_convert_streaming(
+        converter, data_of(writer->worker, writer->task)->data + to * converter->to_size, line);
+    return MAPLOC_OK;
+}
+
 /* `outer` takes the place of the task's first axis. */
 static maploc_status write_tile(ml_worker *worker, const ml_task *task, const unsigned char *in,
                                 ml_axis outer, maploc_error *error) {
@@ -185,8 +198,12 @@ static maploc_status write_tile(ml_worker *worker, const ml_task *task, const un
     tile.in_order = is_staged(task);
     tile.strip = worker->strip;
     tile.write = write_line;
+    bool streams = !is_staged(task) && task->buffer->nbytes >= SMALLEST_STREAMED_BUFFER;
+    tile.write_turned = streams ? stream_line : write_line;
     tile.context = &(tile_writer){worker, task};
-    return ml_tile_write(&tile, error);
+    maploc_status status = ml_tile_write(&tile, error);
+    if (streams) ml_end_streaming();
+    return status;
 }
 
 static maploc_status write_band(ml_worker *worker, const ml_band *band, maploc_error *error) {

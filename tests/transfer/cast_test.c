@@ -119,6 +119,28 @@ static void multiplies_as_portable(ml_multiplier multiply) {
         }
 }
 
+static void widens_bytes_and_streams_as_portable(const ml_kernels *set) {
+    enum {
+        COUNT = 256 + 32 + 8 + 3
+    };
+    ml_byte_values values = {0};
+    unsigned char expected[4 * COUNT];
+    for (size_t i = 0; i < 256; i++) values.bits[i] = (uint16_t)(i * 40503);
+    for (size_t i = 0; i < COUNT; i++) inputs[i] = (unsigned char)(i * 37);
+    set->widen_bytes(outputs + 1, inputs, COUNT, &values);
+    ml_portable_kernels.widen_bytes(expected, inputs, COUNT, &values);
+    assert_memory_equal(outputs + 1, expected, sizeof expected);
+    for (size_t count = 0; count < COUNT; count++) {
+        size_t start = count * 5 % 64;
+        memset(outputs, 0x5a, sizeof expected);
+        memset(expected, 0x5a, sizeof expected);
+        set->stream(outputs + start, inputs, count);
+        ml_end_streaming();
+        ml_portable_kernels.stream(expected + start, inputs, count);
+        assert_memory_equal(outputs, expected, sizeof expected);
+    }
+}
+
 static void transposes(ml_transposer transpose, size_t size) {
     enum {
         PITCH = 1001,
@@ -160,6 +182,7 @@ static void every_set_of_kernels_gives_the_same_bits(void **state) {
         same_as_portable(set->swap32, portable->swap32, 4, 4);
         same_as_portable(set->swap64, portable->swap64, 8, 8);
         multiplies_as_portable(set->multiply);
+        widens_bytes_and_streams_as_portable(set);
     }
     assert_null(ml_kernels_at(position + 1));
     print_message("%zu vector sets on this CPU\n", position);
