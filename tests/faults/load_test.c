@@ -114,10 +114,25 @@ static void add_device_map(maploc_policy *policy) {
     maploc_policy_read_json(policy, json, sizeof json - 1);
 }
 
+static void add_every_step(maploc_policy *policy) {
+    const char json[] =
+        "{\"rank\": 1, \"world\": 2, \"exclude\": [\"bool\"], \"layout\": ["
+        "{\"split\": \"float16\", \"to\": [\"scale\", \"rest\"], \"sizes\": [2, 1]},"
+        "{\"dequantize\": \"float8_e4m3fn\", \"scale\": \"scale\", \"block\": [2, 1]},"
+        "{\"rename\": \"float8_e4m3fn\", \"to\": \"e.0\"},"
+        "{\"alias\": \"float32\", \"to\": \"e.1\"},"
+        "{\"stack\": \"e.{#}\", \"to\": \"e\"},"
+        "{\"rearrange\": \"e\", \"as\": \"e r (a b) -> (b r) (a e)\", \"sizes\": {\"a\": 2}},"
+        "{\"join\": [\"e\", \"rest\"], \"to\": \"all\"},"
+        "{\"shard\": \"all\"}]}";
+    maploc_policy_read_json(policy, json, sizeof json - 1);
+}
+
 static void policies_and_options(void **state) {
     const scenario scenarios[] = {
         {load, "whole-module.pt", "cuda:*=cpu", .add_rules = add_every_rule},
         {load, "state-dict-cuda.pt", "cpu", .add_rules = add_device_map},
+        {load, "dtypes.pt", "cpu", .add_rules = add_every_step},
         {load, "devices.pt", "cuda:7", .add_rules = add_fallback},
         {load, "views.pt", "cpu", .options = {.mmap = true, .verify = MAPLOC_VERIFY_ALWAYS}},
     };
@@ -144,6 +159,7 @@ static void to_gpus(void **state) {
     const scenario scenarios[] = {
         {load, "devices.pt", .map = "cuda:0=cuda:2"},
         {load, "devices.pt", .map = "cuda"},
+        {load, "dtypes.pt", "cuda:1", .add_rules = add_every_step},
         {load, "devices.pt", "cpu", .options = {.pinned = true}},
         {load, "devices.pt", "cuda:1", .add_rules = add_fallback, .devices_may_vary = true},
         {load, "whole-module.pt", "balanced", .add_rules = add_every_rule,
