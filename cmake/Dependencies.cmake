@@ -67,6 +67,15 @@ if(MAPLOC_REMOTE)
   endif()
 endif()
 
+set(zstd no)
+if(MAPLOC_ZSTD)
+  maploc_use_module(MAPLOC_LIBZSTD libzstd)
+  if(MAPLOC_LIBZSTD_FOUND)
+    list(APPEND MAPLOC_DEFINITIONS ML_HAVE_ZSTD)
+    set(zstd ${MAPLOC_LIBZSTD_VERSION})
+  endif()
+endif()
+
 find_package(Threads REQUIRED)
 list(APPEND MAPLOC_LIBRARIES Threads::Threads m)
 
@@ -105,4 +114,5 @@ if(cuda_choice)
   endif()
 endif()
 
-message(STATUS "libmaploc ${MAPLOC_VERSION}: CUDA ${cuda}, CRC-32 by ${checksum}, URLs ${urls}")
+message(STATUS "libmaploc ${MAPLOC_VERSION}: CUDA ${cuda}, zstd ${zstd}, "
+               "CRC-32 by ${checksum}, URLs ${urls}")

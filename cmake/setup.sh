@@ -37,6 +37,7 @@ is_present() {
     libjansson-dev) pkg-config --exists jansson ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     libisal-dev) pkg-config --exists libisal ;;
+    libzstd-dev) pkg-config --exists libzstd ;;
     *) [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1") == installed ]] ;;
     esac 2>/dev/null
 }
@@ -79,7 +80,7 @@ install_packages() {
 # Installs what the library needs, and the packages given.
 install_dependencies() {
     install_packages g++ cmake ninja-build pkg-config libzip-dev zlib1g-dev "$@" \
-        --optional libisal-dev libdlpack-dev
+        --optional libisal-dev libzstd-dev libdlpack-dev
 }
 
 # configure FOLDER [CMAKE ARGUMENT...]

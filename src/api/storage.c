@@ -34,7 +34,7 @@ static maploc_storage_info describe_saved(const ml_catalog *catalog, size_t id) 
                                  .saved_id = id,
                                  .nbytes = storage->record.size,
                                  .dtype = storage->dtype,
-                                 .has_checksum = storage->record.crc != 0,
+                                 .has_checksum = storage->record.crc || storage->shards_have_crcs,
                                  .saved = storage->saved};
 }
 

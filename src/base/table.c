@@ -53,7 +53,8 @@ static inline void absorb(uint64_t v[4], uint64_t word) {
 }
 
 /* SipHash-1-3, on words in the host's byte order. */
-static uint32_t hash_of(const ml_table *table, const unsigned char *key, size_t length) {
+uint64_t ml_table_hash(const ml_table *table, const void *bytes, size_t length) {
+    const unsigned char *key = bytes;
     uint64_t v[4] = {table->secret[0] ^ 0x736f6d6570736575, table->secret[1] ^ 0x646f72616e646f6d,
                      table->secret[0] ^ 0x6c7967656e657261, table->secret[1] ^ 0x7465646279746573};
     size_t at = 0;
@@ -66,7 +67,7 @@ static uint32_t hash_of(const ml_table *table, const unsigned char *key, size_t 
     absorb(v, last);
     v[2] ^= 0xff;
     for (int i = 0; i < 3; i++) sip_round(v);
-    return (uint32_t)(v[0] ^ v[1] ^ v[2] ^ v[3]);
+    return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
 
 static struct ml_table_slot *slot_for(const ml_table *table, const void *key, size_t length,
@@ -111,7 +112,7 @@ bool ml_table_reserve(ml_table *table, size_t count) {
 
 size_t ml_table_add(ml_table *table, const void *key, size_t length, size_t value) {
     if (!ml_table_reserve(table, table->count + 1)) return ML_NOT_FOUND;
-    uint32_t hash = hash_of(table, key, length);
+    uint32_t hash = (uint32_t)ml_table_hash(table, key, length);
     struct ml_table_slot *slot = slot_for(table, key, length, hash);
     if (slot->pair) return pairs_of(table)[slot->pair - 1].value;
     pairs_of(table)[table->count++] = (pair){key, length, value};
@@ -121,7 +122,8 @@ size_t ml_table_add(ml_table *table, const void *key, size_t length, size_t valu
 
 size_t ml_table_find(const ml_table *table, const void *key, size_t length) {
     if (table->count == 0) return ML_NOT_FOUND;
-    const struct ml_table_slot *slot = slot_for(table, key, length, hash_of(table, key, length));
+    const struct ml_table_slot *slot =
+        slot_for(table, key, length, (uint32_t)ml_table_hash(table, key, length));
     return slot->pair ? pairs_of(table)[slot->pair - 1].value : ML_NOT_FOUND;
 }
 

@@ -23,6 +23,9 @@ bool ml_table_reserve(ml_table *table, size_t count);
 size_t ml_table_add(ml_table *table, const void *key, size_t length, size_t value);
 
 size_t ml_table_find(const ml_table *table, const void *key, size_t length);
+/* The secret hash of a table that has reserved space. */
+uint64_t ml_table_hash(const ml_table *table, const void *key, size_t length);
+
 void ml_table_free(ml_table *table);
 
 #endif

@@ -13,6 +13,7 @@ typedef struct ml_storage {
     maploc_dtype dtype;
     bool swapped;   /* its byte order is not the host's */
     bool assembled; /* no record holds it: it stands for a tensor of pieces from other storages */
+    bool shards_have_crcs; /* of one that is assembled from ranks' shards, as far as is known */
 } ml_storage;
 
 bool ml_saved_on_meta(const ml_storage *storage);

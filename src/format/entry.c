@@ -34,9 +34,8 @@ static maploc_status check_bounds(const maploc_tensor *tensor, ml_storage *stora
                    tensor->name, end, record->size);
 }
 
-/* `entry` has its name and layer already. */
-static maploc_status describe(ml_catalog *catalog, const ml_saved_tensor *saved, ml_entry *entry,
-                              maploc_error *error) {
+maploc_status ml_describe_view(ml_catalog *catalog, const ml_saved_tensor *saved, ml_entry *entry,
+                               maploc_error *error) {
     ml_storage *storage = &catalog->storages.items[saved->storage];
     maploc_tensor *tensor = &entry->tensor;
     tensor->saved_name = tensor->name;
@@ -65,7 +64,7 @@ static maploc_status describe_channels(ml_catalog *catalog, const ml_entry *owne
     entry->tensor.name = whole->name;
     entry->tensor.name_length = whole->name_length;
     entry->layer = owner->layer;
-    ML_TRY(describe(catalog, saved, entry, error));
+    ML_TRY(ml_describe_view(catalog, saved, entry, error));
     if (dependent->dim >= whole->ndim ||
         entry->tensor.numel != (uint64_t)whole->shape[dependent->dim])
         return damaged(whole->name, "lacks one scale and one zero point per channel", error);
@@ -93,12 +92,63 @@ static maploc_status describe_quantization(ml_reading *reading, const ml_saved_q
     return MAPLOC_OK;
 }
 
+/* The piece that moves a shard into its box of the whole. */
+static maploc_status place_shard(ml_reading *reading, const maploc_tensor *whole,
+                                 const ml_saved_shard *shard, ml_piece *piece,
+                                 maploc_error *error) {
+    ml_saved_tensor saved = shard->view;
+    if (!saved.stride) {
+        int64_t *stride = ML_NEW(reading->arena, int64_t, saved.ndim);
+        if (!stride) return ml_fail_memory(error);
+        ml_row_major_strides(saved.ndim, saved.shape, stride);
+        saved.stride = stride;
+    }
+    ml_entry entry = {.tensor.name = whole->name};
+    maploc_status status = ml_describe_view(reading->catalog, &saved, &entry, error);
+    if (status != MAPLOC_OK) {
+        ml_error_prepend(error, "in %.200s: ", shard->file);
+        return status;
+    }
+    const ml_storage *storage = ml_storage_in(reading->catalog, &entry);
+    /* A shard may repeat its elements, and the whole is contiguous. */
+    if (entry.tensor.nbytes > storage->record.size)
+        ML_TRY(
+            ml_limit_spend(&reading->limits, ML_LIMIT_INFLATED_BYTES, entry.tensor.nbytes, error));
+    *piece = (ml_piece){.origin.record = &storage->record,
+                        .conversion = ml_view_conversion(&entry, storage),
+                        .from = (uint64_t)saved.offset,
+                        .name = whole->name};
+    ml_box box;
+    box.rank = 0;
+    for (size_t i = 0; i < saved.ndim; i++) {
+        uint64_t stride = (uint64_t)whole->stride[i];
+        piece->to += (uint64_t)shard->start[i] * stride;
+        if (saved.shape[i] > 1)
+            box.axes[box.rank++] =
+                (ml_axis){(uint64_t)saved.shape[i], (uint64_t)saved.stride[i], stride, 0};
+    }
+    return ml_piece_set_box(piece, &box, reading->arena) ? MAPLOC_OK : ml_fail_memory(error);
+}
+
+static maploc_status describe_shards(ml_reading *reading, const ml_saved_tensor *saved,
+                                     ml_entry *entry, maploc_error *error) {
+    ML_TRY(ml_limit_spend(&reading->limits, ML_LIMIT_VALUES, saved->shard_count * (1 + saved->ndim),
+                          error));
+    ml_piece *pieces = ML_NEW(reading->arena, ml_piece, saved->shard_count);
+    if (!pieces) return ml_fail_memory(error);
+    entry->pieces = (ml_pieces){pieces, saved->shard_count};
+    for (size_t i = 0; i < saved->shard_count; i++)
+        ML_TRY(place_shard(reading, &entry->tensor, &saved->shards[i], &pieces[i], error));
+    return MAPLOC_OK;
+}
+
 maploc_status ml_add_entry(ml_reading *reading, const ml_saved_tensor *saved, const char *name,
                            size_t name_length, const ml_layer *layer, maploc_error *error) {
     ml_catalog *catalog = reading->catalog;
     ML_TRY(ml_limit_spend(&reading->limits, ML_LIMIT_TENSORS, 1, error));
     ml_entry entry = {.tensor = {.name = name, .name_length = name_length}, .layer = layer};
-    ML_TRY(describe(catalog, saved, &entry, error));
+    ML_TRY(ml_describe_view(catalog, saved, &entry, error));
+    if (saved->shards) ML_TRY(describe_shards(reading, saved, &entry, error));
     if (saved->quantization)
         ML_TRY(describe_quantization(reading, saved->quantization, &entry, error));
     if (ml_table_add(&catalog->names, name, name_length, catalog->entries.count) == ML_NOT_FOUND ||

@@ -1,6 +1,7 @@
 #include "format/folder.h"
 
 #include "base/checked.h"
+#include "format/distributed/rank_metadata.h"
 #include "format/file_names.h"
 #include "format/refusal.h"
 
@@ -205,8 +206,9 @@ static bool holds_unpacked(const folder *in) {
 static maploc_status refuse_folder(const folder *in, const char *shard, maploc_error *error) {
     for (size_t i = 0; i < in->listing.names.count; i++)
         if (ml_ends_with(in->listing.names.items[i].name, ".distcp"))
-            return ml_refuse(error,
-                             "a distributed checkpoint, which is not read; " ML_DISTRIBUTED_ADVICE);
+            return ml_refuse(
+                error, "a distributed checkpoint without its .metadata: the save did not finish, "
+                       "or a copy left that hidden file out; copy it too, or take an earlier save");
     if (holds_unpacked(in))
         return ml_refuse(error,
                          "a checkpoint that was unpacked into a folder; open the file that it "
@@ -227,7 +229,31 @@ static maploc_status refuse_folder(const folder *in, const char *shard, maploc_e
 
 /* ---- Choosing ---- */
 
+static maploc_status give_path(const folder *in, const char *name, char **path,
+                               maploc_error *error) {
+    if (asprintf(path, "%s%s", in->path, name) >= 0) return MAPLOC_OK;
+    *path = NULL;
+    return ml_fail_memory(error);
+}
+
+/* That of a distributed checkpoint, or else NULL. */
+static const char *find_metadata(const folder *in) {
+    const char *of_rank = NULL;
+    bool has_chunks = false;
+    for (size_t i = 0; i < in->listing.names.count; i++) {
+        const char *name = in->listing.names.items[i].name;
+        uint64_t rank;
+        if (!of_rank && ml_is_rank_file(name, ".metadata", &rank)) of_rank = name;
+        has_chunks |= ml_ends_with(name, ".distcp");
+    }
+    const struct ml_folder_name *shared = ml_folder_names_find(&in->listing, ".metadata");
+    bool counts = has_chunks || in->files.count == 0 || has(in, "common.pt");
+    return shared && !shared->is_folder && counts ? shared->name : of_rank;
+}
+
 static maploc_status choose(folder *in, char **path, maploc_error *error) {
+    const char *metadata = find_metadata(in);
+    if (metadata) return give_path(in, metadata, path, error);
     const file *best = rank_files(in);
     const char *shard = find_shard(in, best);
     /* Beside shards without an index, a stray file is not the model. */
@@ -240,9 +266,7 @@ static maploc_status choose(folder *in, char **path, maploc_error *error) {
             append_name(in->files.items[i].name, &count, error);
     if (count > 1) return MAPLOC_ERROR_NOT_CHECKPOINT;
     ml_error_clear(error);
-    if (asprintf(path, "%s%s", in->path, best->name) >= 0) return MAPLOC_OK;
-    *path = NULL;
-    return ml_fail_memory(error);
+    return give_path(in, best->name, path, error);
 }
 
 /* The commit in refs/main, without the white space that an editor adds. `found` is false if there

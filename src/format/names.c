@@ -141,7 +141,9 @@ static maploc_status walk_from(walk *w, maploc_value *root) {
 
 maploc_status ml_name_tensors(ml_reading *reading, maploc_value *root, maploc_error *error) {
     ml_catalog *catalog = reading->catalog;
-    size_t expected = catalog->storages.count; /* most tensors have a storage to themselves */
+    size_t expected = 0; /* most tensors have a storage to themselves */
+    for (size_t i = 0; i < catalog->storages.count; i++)
+        expected += !catalog->storages.items[i].record.chunk;
     if (!ML_RESERVE(&catalog->entries, expected) || !ml_table_reserve(&catalog->names, expected))
         return ml_fail_memory(error);
     walk w = {.reading = reading, .error = error};

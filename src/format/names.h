@@ -8,6 +8,11 @@
  * through bound functions count only for a tensor that has no other. */
 maploc_status ml_name_tensors(ml_reading *reading, maploc_value *root, maploc_error *error);
 
+/* Gives an entry that has its name and layer the rest of a view, proved to lie inside its storage.
+ */
+maploc_status ml_describe_view(ml_catalog *catalog, const ml_saved_tensor *saved, ml_entry *entry,
+                               maploc_error *error);
+
 /* Adds one entry, proved to lie inside its storage. `name` lies in the catalog's arena. */
 maploc_status ml_add_entry(ml_reading *reading, const ml_saved_tensor *saved, const char *name,
                            size_t name_length, const ml_layer *layer, maploc_error *error);

@@ -9,17 +9,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-static maploc_status keep_source(ml_reading *reading, ml_source *source, maploc_error *error) {
+maploc_status ml_reading_keep_source(ml_reading *reading, ml_source *source, maploc_error *error) {
     if (ML_PUSH(&reading->index->sources, source)) return MAPLOC_OK;
     ml_source_close(source);
     return ml_fail_memory(error);
 }
 
-maploc_status ml_reading_add_file(ml_reading *reading, ml_source *source, maploc_error *error) {
+void ml_reading_count_bytes(ml_reading *reading, uint64_t nbytes) {
     ml_catalog *catalog = reading->catalog;
-    catalog->file_bytes = ml_add_saturating(catalog->file_bytes, source->size);
+    catalog->file_bytes = ml_add_saturating(catalog->file_bytes, nbytes);
     ml_limits_set(&reading->limits, reading->options, catalog->file_bytes);
-    return keep_source(reading, source, error);
+}
+
+maploc_status ml_reading_add_file(ml_reading *reading, ml_source *source, maploc_error *error) {
+    ml_reading_count_bytes(reading, source->size);
+    return ml_reading_keep_source(reading, source, error);
 }
 
 maploc_status ml_reading_add_block(ml_reading *reading, void *block, size_t nbytes,
@@ -27,7 +31,7 @@ maploc_status ml_reading_add_block(ml_reading *reading, void *block, size_t nbyt
     ml_source *source;
     ML_TRY(ml_source_adopt_memory(block, nbytes, reading->catalog->name, &source, error));
     *record = (ml_record){.source = source, .size = nbytes, .stored_size = nbytes};
-    return keep_source(reading, source, error);
+    return ml_reading_keep_source(reading, source, error);
 }
 
 maploc_status ml_reading_add_storage(ml_reading *reading, const ml_storage *storage, size_t *id,

@@ -44,7 +44,16 @@ typedef struct ml_saved_tensor {
     int64_t offset;
     const struct ml_saved_quantization *quantization; /* in the catalog's arena, or NULL */
     size_t entry;                                     /* that of its first name, once it has one */
+    const struct ml_saved_shard *shards; /* of one on an assembled storage; they cover it once */
+    size_t shard_count;
 } ml_saved_tensor;
+
+/* A box of a larger tensor, as one rank saved it. */
+typedef struct ml_saved_shard {
+    ml_saved_tensor view;
+    const int64_t *start; /* of the box in the larger tensor */
+    const char *file;     /* for messages */
+} ml_saved_shard;
 
 typedef struct ml_saved_quantization {
     int32_t axis; /* or -1 */
@@ -56,7 +65,11 @@ typedef struct ml_saved_quantization {
 /* Gives a file to the index, which closes it, on failure too. */
 maploc_status ml_reading_add_file(ml_reading *reading, ml_source *source, maploc_error *error);
 
-/* The same for a block from malloc that a reader had to decode. */
+/* Its two halves, for a file whose length is not known until it is needed. */
+maploc_status ml_reading_keep_source(ml_reading *reading, ml_source *source, maploc_error *error);
+void ml_reading_count_bytes(ml_reading *reading, uint64_t nbytes);
+
+/* ml_reading_add_file for a block from malloc that a reader had to decode. */
 maploc_status ml_reading_add_block(ml_reading *reading, void *block, size_t nbytes,
                                    ml_record *record, maploc_error *error);
 

@@ -8,8 +8,6 @@
 
 #define ML_PACKAGE_LANDMARK ".data/extern_modules"
 
-#define ML_DISTRIBUTED_ADVICE                                                                      \
-    "join it into one file with `python -m torch.distributed.checkpoint.format_utils "             \
-    "dcp_to_torch FOLDER OUT.pt`"
+#define ML_DISTRIBUTED_ADVICE "open the folder that holds its files"
 
 #endif

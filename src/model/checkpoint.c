@@ -5,6 +5,7 @@
 #include "device/device.h"
 #include "plan/component.h"
 #include "plan/work/pack.h"
+#include "transfer/chunks.h"
 #include "transfer/transfer.h"
 
 #include <stdlib.h>
@@ -49,11 +50,14 @@ static maploc_status require_devices(const ml_plan *plan, maploc_error *error) {
     return MAPLOC_OK;
 }
 
+/* Sets `work` to that of the final plan, with its chunks opened in the arena. */
 static maploc_status allocate_or_fall_back(maploc_checkpoint *model, const maploc_options *options,
+                                           ml_arena *arena, ml_work *work,
                                            ml_allocation *allocation, maploc_error *error) {
     for (;;) {
         ML_TRY(require_devices(model->plan, error));
-        maploc_status status = ml_allocate(&model->plan->work, options, allocation, error);
+        ML_TRY(ml_open_chunks(&model->plan->work, options, arena, work, error));
+        maploc_status status = ml_allocate(work, options, allocation, error);
         if (status == MAPLOC_OK || allocation->full.type == MAPLOC_DEVICE_UNSET) return status;
         ml_plan *again = NULL;
         ML_TRY(ml_plan_retry(model->plan, allocation->full, allocation->granted, &again, error));
@@ -106,12 +110,12 @@ const maploc_tensor *ml_checkpoint_tensor_from(const maploc_checkpoint *model, c
     return found ? &model->tensors[position] : NULL;
 }
 
-static maploc_status load(maploc_checkpoint *model, const maploc_options *options,
+static maploc_status load(maploc_checkpoint *model, const maploc_options *options, ml_arena *arena,
                           ml_allocation *allocation, maploc_error *error) {
-    ML_TRY(allocate_or_fall_back(model, options, allocation, error));
+    ml_work opened, *work = &opened;
+    ML_TRY(allocate_or_fall_back(model, options, arena, work, allocation, error));
     ML_TRY(copy_tensors(model, error));
     ML_TRY(index_origins(model, error));
-    const ml_work *work = &model->plan->work;
     ML_TRY(ml_fill(work, allocation->buffers, options, error));
     for (size_t i = 0; i < model->plan->tensor_count; i++) {
         maploc_tensor *tensor = &model->tensors[i];
@@ -133,8 +137,10 @@ maploc_status ml_checkpoint_load(ml_plan *plan, const maploc_options *options,
     ml_retain(&plan->shared);
     (*model)->plan = plan;
     ml_allocation allocation = {0};
-    maploc_status status = load(*model, options, &allocation, error);
+    ml_arena arena = {0};
+    maploc_status status = load(*model, options, &arena, &allocation, error);
     ml_allocation_free(&allocation);
+    ml_arena_free(&arena);
     if (status == MAPLOC_OK) return MAPLOC_OK;
     ml_checkpoint_free(*model);
     *model = NULL;

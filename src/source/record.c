@@ -4,6 +4,7 @@
 #include "base/crc32.h"
 #include "base/error.h"
 #include "source/zip_header.h"
+#include "source/zstd.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -59,6 +60,16 @@ maploc_status ml_record_read_and_confirm(const ml_record *record, maploc_error *
     if (status == MAPLOC_OK) status = ml_record_confirm(record, header, error);
     free(header);
     return status;
+}
+
+maploc_status ml_record_fail_compressed(const ml_record *record, const char *why,
+                                        maploc_error *error) {
+    ml_error_set(error, MAPLOC_ERROR_CORRUPT,
+                 "the compressed record at byte %" PRIu64
+                 " is damaged (%s); download or copy the file again",
+                 record->offset, why);
+    error->position = (int64_t)record->offset;
+    return MAPLOC_ERROR_CORRUPT;
 }
 
 static maploc_status make_inflater(ml_record_reader *reader, maploc_error *error) {
@@ -117,14 +128,9 @@ static maploc_status produce(const ml_record_reader *reader, const ml_record *re
         buffer += made;
         nbytes -= made;
         if (result == Z_MEM_ERROR) return ml_fail_memory(error);
-        if (result != Z_OK && (result != Z_STREAM_END || nbytes > 0)) {
-            ml_error_set(error, MAPLOC_ERROR_CORRUPT,
-                         "the compressed record at byte %" PRIu64
-                         " is damaged (%s); download or copy the file again",
-                         record->offset, stream->msg ? stream->msg : "it ends early");
-            error->position = (int64_t)record->offset;
-            return MAPLOC_ERROR_CORRUPT;
-        }
+        if (result != Z_OK && (result != Z_STREAM_END || nbytes > 0))
+            return ml_record_fail_compressed(record, stream->msg ? stream->msg : "it ends early",
+                                             error);
     }
     return MAPLOC_OK;
 }
@@ -161,13 +167,22 @@ static maploc_status inflate_part(ml_record_reader *reader, const ml_record *rec
     return produce(reader, record, buffer, nbytes, error);
 }
 
+static maploc_status unzstd_part(ml_record_reader *reader, const ml_record *record, void *buffer,
+                                 size_t nbytes, uint64_t offset, maploc_error *error) {
+    size_t made;
+    ML_TRY(ml_zstd_read(reader, record, buffer, nbytes, record->lead + offset, &made, error));
+    return made == nbytes ? MAPLOC_OK : ml_record_fail_compressed(record, "it ends early", error);
+}
+
 maploc_status ml_record_read(ml_record_reader *reader, const ml_record *record, void *buffer,
                              size_t nbytes, uint64_t offset, maploc_error *error) {
+    assert(!record->chunk);
     if (nbytes == 0) return MAPLOC_OK;
     if (!record->deflated)
         return ml_source_read_until(record->source, buffer, nbytes, record->offset + offset,
                                     reader->stop, error);
-    maploc_status status = inflate_part(reader, record, buffer, nbytes, offset, error);
+    maploc_status status =
+        (record->zstd ? unzstd_part : inflate_part)(reader, record, buffer, nbytes, offset, error);
     if (status != MAPLOC_OK) ml_record_reader_free(reader);
     return status;
 }
@@ -178,6 +193,8 @@ void ml_record_reader_free(ml_record_reader *reader) {
     if (reader->inflater) free(reader->inflater->input);
     free(reader->inflater);
     reader->inflater = NULL;
+    ml_zstd_free(reader->zstd);
+    reader->zstd = NULL;
 }
 
 /* `memory` can hold the header of a predicted record as well. */

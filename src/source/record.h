@@ -1,4 +1,4 @@
-/* A run of bytes in a source, stored as it is or deflated. */
+/* A run of bytes in a source, stored as it is or compressed. */
 #ifndef ML_SOURCE_RECORD_H
 #define ML_SOURCE_RECORD_H
 
@@ -11,12 +11,16 @@ typedef struct ml_record {
     uint64_t stored_size; /* in the source; equal to `size` unless deflated */
     uint32_t crc;         /* of its contents; 0 means that it has none */
     bool deflated;        /* a raw deflate stream, as in a zip */
+    bool zstd;            /* with `deflated`: a zstd stream instead, which goes on after it */
 
     /* Unless this is 0, `offset` is a prediction: that a zip entry's header of so many bytes ends
      * there. Whoever uses the contents must read those bytes too, best in the same call, and give
      * them to ml_record_confirm. Such a record is not deflated. */
     uint16_t header_bytes;
     uint32_t name_crc; /* of the name in that header; 0 if it is not to be compared */
+
+    uint32_t lead;                /* the bytes of a zstd stream that come before the contents */
+    const struct ml_chunk *chunk; /* unless NULL, it cannot be read yet: see piece/chunk.h */
 } ml_record;
 
 /* Refuses a record that reaches past the end of its source. */
@@ -32,6 +36,7 @@ maploc_status ml_record_read_and_confirm(const ml_record *record, maploc_error *
 /* One thread's place in deflated records. A zeroed reader is ready, and serves any record. */
 typedef struct ml_record_reader {
     struct ml_inflater *inflater;
+    struct ml_zstd *zstd;
     const ml_stop *stop; /* for the reads of the source; may be NULL */
 } ml_record_reader;
 

@@ -124,6 +124,9 @@ maploc_status ml_payload_value(ml_rebuild *rebuild, const ml_node *node, maploc_
 /* Appends the integers of a tuple, a list or a torch.Size to `rebuild->dims`. */
 maploc_status ml_rebuild_dims(ml_rebuild *rebuild, const ml_node *node);
 
+/* Takes NULL for `node`. */
+maploc_status ml_rebuild_dtype(ml_rebuild *rebuild, ml_node *node, maploc_dtype *dtype);
+
 /* A storage's elements as a tensor of one dimension. */
 maploc_status ml_bare_storage(ml_rebuild *rebuild, const ml_stored *stored, maploc_value **value);
 

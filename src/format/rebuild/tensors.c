@@ -84,7 +84,7 @@ static maploc_status read_view(ml_rebuild *rebuild, const ml_call *call, const m
     return read_geometry(rebuild, ml_argument(call, 2), ml_argument(call, 3), tensor);
 }
 
-static maploc_status read_dtype(ml_rebuild *rebuild, ml_node *node, maploc_dtype *dtype) {
+maploc_status ml_rebuild_dtype(ml_rebuild *rebuild, ml_node *node, maploc_dtype *dtype) {
     ml_meaning *meaning;
     ML_TRY(ml_meaning_of(rebuild, node, &meaning));
     if (!meaning) return ml_fail_malformed(rebuild, "a tensor's dtype");
@@ -130,7 +130,7 @@ static maploc_status tensor_v3(ml_rebuild *rebuild, const ml_call *call, maploc_
     const ml_stored *stored;
     ml_saved_tensor tensor;
     ML_TRY(read_view(rebuild, call, &stored, &tensor));
-    ML_TRY(read_dtype(rebuild, ml_argument(call, 6), &tensor.dtype));
+    ML_TRY(ml_rebuild_dtype(rebuild, ml_argument(call, 6), &tensor.dtype));
     ML_TRY(read_bits(rebuild, ml_argument(call, 7), &tensor));
     ml_storage *storage = storage_at(rebuild, stored->id);
     if (stored->untyped && storage->dtype == MAPLOC_UINT8 &&
@@ -143,7 +143,7 @@ static maploc_status tensor_v3(ml_rebuild *rebuild, const ml_call *call, maploc_
 static maploc_status meta_tensor(ml_rebuild *rebuild, const ml_call *call, maploc_value **value) {
     ml_saved_tensor tensor = {0};
     ml_stored stored;
-    ML_TRY(read_dtype(rebuild, ml_argument(call, 0), &tensor.dtype));
+    ML_TRY(ml_rebuild_dtype(rebuild, ml_argument(call, 0), &tensor.dtype));
     ML_TRY(read_geometry(rebuild, ml_argument(call, 1), ml_argument(call, 2), &tensor));
     ML_TRY(add_storage(rebuild, &(ml_storage){.saved = "meta", .dtype = tensor.dtype}, &stored));
     return ml_tensor_on(rebuild, &stored, tensor, value);
@@ -278,7 +278,7 @@ static maploc_status refuse_conversion(ml_rebuild *rebuild, maploc_dtype from, m
 static maploc_status from_cpu_tensor(ml_rebuild *rebuild, const ml_call *call,
                                      maploc_value **value) {
     maploc_dtype dtype;
-    ML_TRY(read_dtype(rebuild, ml_argument(call, 1), &dtype));
+    ML_TRY(ml_rebuild_dtype(rebuild, ml_argument(call, 1), &dtype));
     ML_TRY(ml_rebuild_value(rebuild, call->arguments[0], value));
     if ((*value)->type != MAPLOC_VALUE_TENSOR ||
         strcmp(storage_at(rebuild, (*value)->tensor->storage)->saved, "meta") == 0)
@@ -312,7 +312,7 @@ static maploc_status narrow_to_bfloat16(ml_rebuild *rebuild, const ml_array *arr
 static maploc_status from_numpy(ml_rebuild *rebuild, const ml_call *call, maploc_value **value) {
     ml_storage storage = {0};
     ml_array array;
-    ML_TRY(read_dtype(rebuild, ml_argument(call, 1), &storage.dtype));
+    ML_TRY(ml_rebuild_dtype(rebuild, ml_argument(call, 1), &storage.dtype));
     ML_TRY(ml_storage_tag(rebuild, ml_argument(call, 2), &storage.saved));
     ML_TRY(ml_array_of(rebuild, call->arguments[0], &array));
     if (!array.payload.node) return ml_fail_malformed(rebuild, "a device tensor's data");
