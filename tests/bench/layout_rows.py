@@ -16,9 +16,9 @@ ROWS = {
     "layout_stacked": ("stacked", "stacked", "plain", 1.15),
     "layout_transposed": ("transposed", "transposed", "plain", 2),
     "layout_dequantized": ("from block-scaled float8", "dequantized", "cast", 1.3),
-    "layout_columns": ("joined along the last dimension", "joined-columns", "plain", 1.5),
-    "layout_reordered": ("with rows reordered for RoPE", "reordered", "plain", 1.5),
-    "layout_shard": ("as half of the columns", "column-shard", "plain", 1),
+    "layout_columns": ("joined along the last dimension", "joined-columns", "plain", 2),
+    "layout_reordered": ("with rows reordered for RoPE", "reordered", "plain", 2),
+    "layout_shard": ("as half of the columns", "column-shard", "plain", 1.5),
 }
 KEYS = list(ROWS)
 

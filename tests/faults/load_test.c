@@ -154,6 +154,28 @@ static void on_several_threads(void **state) {
     sample_close(&file);
 }
 
+static void add_product(maploc_policy *policy) {
+    maploc_layout_dequantize(policy, "float8_e4m3fn", "float32", NULL, 0, MAPLOC_BFLOAT16, 0);
+}
+
+static void add_shared_reads(maploc_policy *policy) {
+    maploc_layout_alias(policy, "layers.0.weight", "narrow", 0);
+    maploc_layout_alias(policy, "layers.0.weight", "turned", 0);
+    maploc_layout_shard(policy, "layers.1.weight", 1, 0, 0);
+    maploc_layout_rearrange(policy, "layers.1.weight", "o i -> i o", NULL, 0, 0);
+    maploc_layout_rearrange(policy, "turned", "o i -> i o", NULL, 0, 0);
+    maploc_policy_rank(policy, 1, 8);
+    maploc_policy_cast(policy, "narrow", MAPLOC_BFLOAT16, 0);
+}
+
+static void scales_and_shared_reads(void **state) {
+    survive_all_faults(&(scenario){load, "dtypes.safetensors", "cpu", .add_rules = add_product});
+    sample file = {SAMPLE_ZIP, .count = 2, .rows = 6, .columns = 50000};
+    sample_make(&file);
+    survive_all_faults(&(scenario){load, file.path, "cpu", .add_rules = add_shared_reads});
+    sample_close(&file);
+}
+
 static void to_gpus(void **state) {
     need_gpus();
     const scenario scenarios[] = {
@@ -222,6 +244,7 @@ int main(void) {
         cmocka_unit_test(a_pipe),
         cmocka_unit_test(policies_and_options),
         cmocka_unit_test(on_several_threads),
+        cmocka_unit_test(scales_and_shared_reads),
         cmocka_unit_test(to_gpus),
         cmocka_unit_test(round_the_staging_ring),
         cmocka_unit_test(a_file_that_is_cut_after_opening),

@@ -74,6 +74,7 @@ static cudaError_t queue_copy(const request *asked, cudaStream_t stream) {
         result = find_side(asked->from, asked->from_pitch, &work, &work.from);
     if (result == cudaSuccess) result = check_devices(asked, &work, gpu);
     if (result != cudaSuccess) return result;
+    sim_state.copied_rows += work.rows;
     sim_state.pageable_copies += !work.from.block || !work.to.block;
     if (!work.from.block) take_snapshot(&work);
     sim_queue(stream, &work);

@@ -40,6 +40,7 @@ typedef struct sim_record {
     sim_gpu gpus[SIM_MAX_GPUS];
     uint64_t calls;
     uint64_t copies, pageable_copies, pending_copies;
+    uint64_t copied_rows; /* one for each copy that has no pitch */
     uint64_t pinned_bytes, peak_pinned_bytes;
     uint64_t pinnings, streams_made;
     uint64_t spinning_waits;     /* for unfinished work, and not through an event that blocks */

@@ -6,6 +6,7 @@ int main(void) {
     int failed = run_load_cases();
     failed += run_conversion_cases();
     failed += run_layout_cases();
+    failed += run_block_cases();
     failed += run_placement_cases();
     failed += run_engine_cases();
     failed += run_after_load_cases();
