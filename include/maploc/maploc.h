@@ -757,7 +757,8 @@ typedef enum maploc_finding_kind {
     MAPLOC_FINDING_UNSCALED = 21,        /* float8 weights no longer go with their scales */
     MAPLOC_FINDING_RANK_SHARD = 22,      /* a tensor is one rank's shard of a larger one */
     MAPLOC_FINDING_LEFT_OUT = 23,        /* the input has something that the output lacks */
-    MAPLOC_FINDING_OVERFLOW = 24         /* a cast has turned finite values into infinities */
+    MAPLOC_FINDING_OVERFLOW = 24,        /* a cast has turned finite values into infinities */
+    MAPLOC_FINDING_DAMAGED = 25          /* a record is damaged: see maploc/proof.h */
 } maploc_finding_kind;
 
 /* Library-owned, and valid as long as its report. Text that does not apply is NULL. */
@@ -832,6 +833,7 @@ MAPLOC_API maploc_report *maploc_remap(const maploc_index *index, const char *ou
 #include <maploc/config.h>
 #include <maploc/cursor.h>
 #include <maploc/layout.h>
+#include <maploc/proof.h>
 #include <maploc/storage.h>
 #include <maploc/store.h>
 #include <maploc/workspace.h>

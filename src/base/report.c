@@ -91,6 +91,7 @@ const char *maploc_finding_kind_name(maploc_finding_kind kind) {
         "absent_device", "weights_device", "spread",         "code_device",   "attribute_device",
         "device_call",   "module_prefix",  "default_device", "lost_constant", "nested_device",
         "host_only",     "store",          "idle_rule",      "unplaced",      "near_key",
-        "no_tensor",     "unscaled",       "rank_shard",     "left_out",      "overflow"};
+        "no_tensor",     "unscaled",       "rank_shard",     "left_out",      "overflow",
+        "damaged"};
     return names[(size_t)kind < ML_COUNT_OF(names) ? kind : 0];
 }

@@ -88,6 +88,8 @@ static outcome check_complete(const command *chosen, const request *asked) {
         return fail(WRONG_USAGE, "remap needs --map-location, such as --map-location cpu");
     if (chosen->id & (REMAP | CONVERT) && strcmp(asked->operands[1], "-") == 0)
         return fail(WRONG_USAGE, "%s writes to a file, not to standard output", chosen->name);
+    if (chosen->id == DIFF && !strcmp(asked->operands[0], "-") && !strcmp(asked->operands[1], "-"))
+        return fail(WRONG_USAGE, "only one of A and B can be standard input");
     if (asked->raw && asked->json) return fail(WRONG_USAGE, "give --raw or --json, not both");
     if (chosen->operand_count && strcmp(asked->operands[0], "-") == 0 && isatty(STDIN_FILENO))
         return fail(WRONG_USAGE, "standard input is a terminal; pipe a checkpoint in, or name one");

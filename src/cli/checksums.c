@@ -43,8 +43,8 @@ void warn_of_absent_checksums(const request *asked, checksums counted) {
         warn_user("--verify always verified no weight, since none was read");
 }
 
-void warn_if_reads_no_weight(const request *asked, const command *chosen) {
-    if (asked->options.verify == MAPLOC_VERIFY_ALWAYS && chosen->id & WEIGHTLESS)
+void warn_of_no_weight(const request *asked, const char *work) {
+    if (asked->options.verify == MAPLOC_VERIFY_ALWAYS)
         warn_user("--verify always verified no weight, since %s reads none; 'maploc load' does",
-                  chosen->name);
+                  work);
 }

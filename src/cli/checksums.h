@@ -14,6 +14,6 @@ checksums checksums_of_index(const maploc_index *index);
 
 /* These warn only under --verify always, whose user counts on every weight being verified. */
 void warn_of_absent_checksums(const request *asked, checksums counted);
-void warn_if_reads_no_weight(const request *asked, const command *chosen);
+void warn_of_no_weight(const request *asked, const char *work);
 
 #endif

@@ -14,9 +14,14 @@ typedef enum command_set {
     REMAP = 32,
     DEVICES = 64,
     CONVERT = 1 << 12,
+    VERIFY = 1 << 13,
+    STATS = 1 << 14,
+    DIFF = 1 << 15,
     PLACING = PLAN | LOAD | CHECK | CONVERT,
-    OPENING = INSPECT | GET | PLACING | REMAP,
-    WEIGHTLESS = INSPECT | GET | PLAN | CHECK, /* these read no weight */
+    SCANNING = GET | VERIFY | STATS | DIFF, /* these read weights, and put them on no device */
+    RULED = PLACING | SCANNING,
+    OPENING = INSPECT | RULED | REMAP,
+    WEIGHTLESS = INSPECT | PLAN | CHECK, /* these read no weight */
     EVERY_COMMAND = OPENING | DEVICES
 } command_set;
 
@@ -34,6 +39,9 @@ typedef struct command {
 
 outcome run_inspect(request *asked, const maploc_index *index);
 outcome run_get(request *asked, const maploc_index *index);
+outcome run_verify(request *asked, const maploc_index *index);
+outcome run_stats(request *asked, const maploc_index *index);
+outcome run_diff(request *asked, const maploc_index *index);
 outcome run_plan(request *asked, const maploc_index *index);
 outcome run_load(request *asked, const maploc_index *index);
 outcome run_check(request *asked, const maploc_index *index);

@@ -2,6 +2,7 @@
 
 #include "numbers.h"
 #include "text.h"
+#include "views.h"
 
 #include <stdlib.h>
 
@@ -16,23 +17,13 @@ static bool has_values(const maploc_tensor *tensor) {
 }
 
 /* Equal for the same view of the same memory. */
-static int compare_views(const void *left, const void *right) {
-    const maploc_tensor *a = (*(listed_tensor *const *)left)->tensor;
-    const maploc_tensor *b = (*(listed_tensor *const *)right)->tensor;
-    int order = ORDER(a->storage, b->storage);
-    if (!order) order = ORDER((uintptr_t)a->data, (uintptr_t)b->data);
-    if (!order) order = ORDER(a->device.type, b->device.type);
-    if (!order) order = ORDER(a->dtype, b->dtype);
-    if (!order) order = ORDER(a->ndim, b->ndim);
-    for (size_t dim = 0; !order && dim < a->ndim; dim++) {
-        order = ORDER(a->shape[dim], b->shape[dim]);
-        if (!order) order = ORDER(a->stride[dim], b->stride[dim]);
-    }
-    return order;
+static int by_view(const void *left, const void *right) {
+    return compare_views((*(listed_tensor *const *)left)->tensor,
+                         (*(listed_tensor *const *)right)->tensor);
 }
 
 static bool repeats_previous(listed_tensor *const *sorted, size_t position) {
-    return position && compare_views(&sorted[position - 1], &sorted[position]) == 0;
+    return position && by_view(&sorted[position - 1], &sorted[position]) == 0;
 }
 
 /* Gathering costs by the element, however narrow that is. */
@@ -65,7 +56,7 @@ static outcome check_work(const listing *list, listed_tensor *const *sorted, con
 }
 
 outcome add_digests(listing *list, const request *asked) {
-    listed_tensor **sorted = listing_sorted(list, compare_views);
+    listed_tensor **sorted = listing_sorted(list, by_view);
     outcome result = check_work(list, sorted, asked);
     for (size_t i = 0; result == SUCCESS && i < list->count; i++) {
         listed_tensor *listed = sorted[i];

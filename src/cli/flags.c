@@ -3,10 +3,12 @@
 #include "limit.h"
 #include "numbers.h"
 #include "text.h"
+#include "tree.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -261,6 +263,27 @@ static bool set_raw(setting *given) {
     return given->asked->raw = true;
 }
 
+static bool set_depth(setting *given) {
+    snprintf(given->error.message, sizeof given->error.message, "give a number from 1 to %d",
+             DEEPEST_TREE);
+    return read_integer(given->value, 1, DEEPEST_TREE, &given->asked->depth);
+}
+
+static bool read_tolerance(setting *given, double *result) {
+    strcpy(given->error.message, "give a number that is 0 or more, such as 1e-5");
+    char *end;
+    *result = strtod(given->value, &end);
+    return end != given->value && !*end && isfinite(*result) && *result >= 0;
+}
+
+static bool set_atol(setting *given) {
+    return read_tolerance(given, &given->asked->atol);
+}
+
+static bool set_rtol(setting *given) {
+    return read_tolerance(given, &given->asked->rtol);
+}
+
 static bool set_strict(setting *given) {
     return given->asked->strict = true;
 }
@@ -272,24 +295,24 @@ static bool set_json(setting *given) {
 const flag flags[] = {
     {"--map-location", "M", REMAP, set_map, "the new device, or a dict: cuda:0=cuda:1,cuda:1=mps"},
     {"--map-location", "M", CONVERT, set_map, "a state dict's devices (default: cpu)"},
-    {"--map-location", "M", PLACING & ~CONVERT, set_map_location,
+    {"--map-location", "M", RULED & ~CONVERT, set_map_location,
      "a device, or a dict: cuda:0=cuda:1,cuda:*=cpu"},
-    {"--place", "PATTERN=DEVICE", PLACING, add_place, "send these tensors to a device"},
-    {"--cast", "[PATTERN=]DTYPE", PLACING, add_cast, "cast these or all, if they are floating"},
-    {"--only", "PATTERN", PLACING, add_only, "leave all others out"},
-    {"--exclude", "PATTERN", PLACING, add_exclude, "leave these out"},
-    {"--root", "PATH", PLACING, set_root, "take what is below it, such as state_dict"},
-    {"--strip-prefix", "TEXT", PLACING, add_strip_prefix, "drop it from the start of names"},
-    {"--rename", "FROM=TO", PLACING, add_rename, "replace the start of names"},
-    {"--contiguous", "PATTERN", PLACING, add_contiguous, "make these row-major"},
-    {"--range", "PATTERN=DIM:START:LENGTH", PLACING, add_range, "take this part of each"},
-    {"--slice", "PATTERN=DIM", PLACING, add_slice, "take this rank's chunk of each"},
-    {"--rank", "NUMBER", PLACING, set_rank, "which slice or shard, from 0"},
-    {"--world", "COUNT", PLACING, set_world, "how many ranks there are"},
-    {"--max-memory", "DEVICE=SIZE,...", PLACING, set_max_memory, "budgets, such as cuda:0=10GiB"},
-    {"--fallback", "DEVICE", PLACING, set_fallback, "for tensors whose device is absent or full"},
-    {"--policy", "FILE", PLACING, add_policy_file, "rules and a layout as JSON, or a device_map"},
-    {"--optional", NULL, PLACING, set_optional, "let the flags' rules match nothing"},
+    {"--place", "PATTERN=DEVICE", RULED, add_place, "send these tensors to a device"},
+    {"--cast", "[PATTERN=]DTYPE", RULED, add_cast, "cast these or all, if they are floating"},
+    {"--only", "PATTERN", RULED | INSPECT, add_only, "leave all others out"},
+    {"--exclude", "PATTERN", RULED | INSPECT, add_exclude, "leave these out"},
+    {"--root", "PATH", RULED, set_root, "take what is below it, such as state_dict"},
+    {"--strip-prefix", "TEXT", RULED, add_strip_prefix, "drop it from the start of names"},
+    {"--rename", "FROM=TO", RULED, add_rename, "replace the start of names"},
+    {"--contiguous", "PATTERN", RULED, add_contiguous, "make these row-major"},
+    {"--range", "PATTERN=DIM:START:LENGTH", RULED, add_range, "take this part of each"},
+    {"--slice", "PATTERN=DIM", RULED, add_slice, "take this rank's chunk of each"},
+    {"--rank", "NUMBER", RULED, set_rank, "which slice or shard, from 0"},
+    {"--world", "COUNT", RULED, set_world, "how many ranks there are"},
+    {"--max-memory", "DEVICE=SIZE,...", RULED, set_max_memory, "budgets, such as cuda:0=10GiB"},
+    {"--fallback", "DEVICE", RULED, set_fallback, "for tensors whose device is absent or full"},
+    {"--policy", "FILE", RULED, add_policy_file, "rules and a layout as JSON, or a device_map"},
+    {"--optional", NULL, RULED | INSPECT, set_optional, "let the flags' rules match nothing"},
     {"--assume-gpus", "SIZE,...|none", PLAN | CHECK | CONVERT, set_assumed_gpus,
      "plan for GPUs with this much memory"},
     {"--shard-size", "SIZE", CONVERT, set_shard_size, "write a folder of shards, such as 5GB each"},
@@ -297,13 +320,17 @@ const flag flags[] = {
     {"--strict", NULL, CHECK, set_strict, "exit with 1 for a warning too"},
     {"--mmap", NULL, PLAN | LOAD, set_mmap, "map the file instead of reading it"},
     {"--pinned", NULL, PLAN | LOAD, set_pinned, "use page-locked memory on the CPU"},
-    {"--threads", "COUNT", LOAD | CONVERT, set_threads, "default: by the CPUs allowed"},
-    {"--read", "auto|cached|direct", LOAD | CONVERT, set_read_mode,
+    {"--threads", "COUNT", LOAD | CONVERT | SCANNING, set_threads, "default: by the CPUs allowed"},
+    {"--read", "auto|cached|direct", LOAD | CONVERT | SCANNING, set_read_mode,
      "through the page cache, or past it"},
     {"--staging", "SIZE", LOAD, set_staging, "page-locked memory that feeds the GPUs"},
     {"--digest", NULL, LOAD, set_digest, "print each tensor's CRC-32, read back"},
-    {"--raw", NULL, GET, set_raw, "write a bytes or string value as it is"},
-    {"--verify", "off|whole|always", OPENING, set_verify, "check CRCs (default: of whole records)"},
+    {"--raw", NULL, GET, set_raw, "write the bytes of a tensor, a string or bytes"},
+    {"--depth", "LEVELS", INSPECT, set_depth, "show a tree of names, with repeats folded"},
+    {"--atol", "X", DIFF, set_atol, "values may differ by this much (default: 0)"},
+    {"--rtol", "X", DIFF, set_rtol, "and by this share of B's (default: 0)"},
+    {"--verify", "off|whole|always", OPENING & ~VERIFY, set_verify,
+     "check CRCs (default: of whole records)"},
     {"--limit", "NAME=VALUE", OPENING, set_limit, "change a limit, such as max_depth=50000"},
     {"--json", NULL, EVERY_COMMAND, set_json, "print JSON"},
 };
@@ -312,6 +339,16 @@ const size_t flag_count = COUNT(flags);
 /* The later of two equal rules wins, so a policy file's come before those of the flags. */
 bool flag_comes_first(const flag *which) {
     return which->apply == add_policy_file || which->apply == set_optional;
+}
+
+bool flag_is_of_devices(const flag *which) {
+    return which->apply == set_map_location || which->apply == add_place ||
+           which->apply == set_max_memory || which->apply == set_fallback;
+}
+
+static bool is_rule(const flag *which) {
+    return (which->commands & RULED) == RULED && !(which->commands & REMAP) &&
+           !flag_is_of_devices(which) && which->apply != set_optional;
 }
 
 static bool waits_for_file(const flag *which) {
@@ -343,6 +380,16 @@ static outcome apply(const given_flag *said, request *asked, maploc_policy *poli
     return fail(WRONG_USAGE, "%s takes %s, not '%s'", which->name, which->form, value);
 }
 
+/* Frees the policy. */
+static bool matches_in(const maploc_index *index, const request *asked, maploc_policy *trial) {
+    maploc_options options = asked->options;
+    options.policy = trial;
+    maploc_error error;
+    maploc_plan_free(maploc_plan_new(index, maploc_map_device(maploc_meta()), &options, &error));
+    maploc_policy_free(trial);
+    return error.code != MAPLOC_ERROR_NOT_FOUND;
+}
+
 /* Asks the planner, with the flags that change names and no others. */
 static bool takes_a_tensor(const setting *given, const char *pattern) {
     request *asked = given->asked;
@@ -351,19 +398,31 @@ static bool takes_a_tensor(const setting *given, const char *pattern) {
         if (can_repeat_names(&asked->given[i])) apply(&asked->given[i], asked, trial, NULL);
     if (asked->world > 0) maploc_policy_rank(trial, (int)asked->rank, (int)asked->world);
     maploc_policy_only(trial, pattern, 0);
-    maploc_options options = asked->options;
-    options.policy = trial;
-    maploc_error error;
-    maploc_plan_free(
-        maploc_plan_new(given->index, maploc_map_device(maploc_meta()), &options, &error));
-    maploc_policy_free(trial);
-    return error.code != MAPLOC_ERROR_NOT_FOUND;
+    return matches_in(given->index, asked, trial);
+}
+
+maploc_policy *policy_that_may_match_nothing(const request *asked, const maploc_index *index) {
+    request lenient = *asked;
+    lenient.rule_flags = MAPLOC_OPTIONAL;
+    maploc_policy *policy = require(maploc_policy_new());
+    for (const given_flag *said = asked->given; said < asked->given + asked->given_count; said++) {
+        if (said->which->apply == set_root) {
+            maploc_policy *trial = require(maploc_policy_new());
+            maploc_policy_root(trial, said->value);
+            if (!matches_in(index, asked, trial)) continue;
+        }
+        if (is_rule(said->which)) apply(said, &lenient, policy, index);
+    }
+    if (asked->world > 0) maploc_policy_rank(policy, (int)asked->rank, (int)asked->world);
+    return policy;
 }
 
 outcome flag_apply(const flag *which, const char *value, request *asked) {
     asked->given = require(realloc(asked->given, (asked->given_count + 1) * sizeof *asked->given));
     given_flag *said = &asked->given[asked->given_count++];
     *said = (given_flag){which, value};
+    asked->has_rules |= is_rule(which);
+    asked->names_devices |= flag_is_of_devices(which) || which->apply == add_policy_file;
     if (!waits_for_file(which)) return apply(said, asked, asked->policy, NULL);
     maploc_policy *trial = require(maploc_policy_new());
     outcome result = apply(said, asked, trial, NULL);

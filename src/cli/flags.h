@@ -28,6 +28,12 @@ extern const size_t flag_count;
 /* Whether a flag is applied before the others, wherever it stands. */
 bool flag_comes_first(const flag *which);
 
+/* The SCANNING commands take such flags, so that one line of rules serves all, and ignore them. */
+bool flag_is_of_devices(const flag *which);
+
+/* The request's rules once more, with those of flags made optional. The caller frees it. */
+maploc_policy *policy_that_may_match_nothing(const request *asked, const maploc_index *index);
+
 /* `value` is NULL for a flag that takes none. A flag of the form PATTERN=... is only checked, since
  * the file's names decide whether spaces belong to its pattern. flags_finish applies those. */
 outcome flag_apply(const flag *which, const char *value, request *asked);

@@ -1,5 +1,6 @@
-/* maploc get: one value, as JSON or as its own bytes. */
-#include "commands.h"
+/* maploc get: one value or tensor, as JSON or as its own bytes. */
+#include "checksums.h"
+#include "get_tensor.h"
 #include "text.h"
 #include "value_json.h"
 
@@ -19,8 +20,7 @@ static outcome write_raw(const char *file, const char *name, const maploc_value 
         print_text(stdout, bytes, length);
         putchar('\n');
     } else {
-        return fail(WRONG_USAGE,
-                    "standard output is a terminal; send the bytes to a file or a pipe");
+        return refuse_bytes_on_terminal();
     }
     return SUCCESS;
 }
@@ -28,12 +28,12 @@ static outcome write_raw(const char *file, const char *name, const maploc_value 
 outcome run_get(request *asked, const maploc_index *index) {
     const char *file = asked->operands[0], *name = asked->operands[1];
     const maploc_value *value = maploc_index_get(index, name);
-    if (value ? maploc_value_type_of(value) == MAPLOC_VALUE_TENSOR
-              : maploc_index_find(index, name) != NULL)
-        return fail(FAULT, "%s: '%s' is a tensor; 'maploc inspect' describes it", file, name);
-    if (!value)
-        return fail(FAULT, "%s: no value is named '%s'; 'maploc inspect' lists the top-level ones",
-                    file, name);
+    /* A tensor that is reached by a path which is not among its names still has its first. */
+    const maploc_tensor *reached = maploc_index_value_tensor(index, value);
+    if (reached && !maploc_index_find(index, name)) name = reached->name;
+    if (!value || maploc_value_type_of(value) == MAPLOC_VALUE_TENSOR)
+        return get_tensor(asked, index, name);
+    warn_of_no_weight(asked, "get of a value");
     if (asked->raw) return write_raw(file, name, value);
     if (!is_printable(value))
         return fail(FAULT,

@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 bool is_leaf(const maploc_value *value) {
     switch (maploc_value_type_of(value)) {
@@ -26,50 +25,7 @@ static void print_complex(FILE *out, double real, double imaginary) {
     fputs("]}", out);
 }
 
-/* ---- NumPy arrays ---- */
-
-static double half_value(uint16_t bits) {
-    unsigned exponent = bits >> 10 & 0x1f, fraction = bits & 0x3ff;
-    double magnitude = fraction / 0x1p24;
-    if (exponent == 0x1f)
-        magnitude = fraction ? NAN : INFINITY;
-    else if (exponent)
-        magnitude = (0x400 + fraction) / 0x1p25 * (1u << exponent);
-    return bits & 0x8000 ? -magnitude : magnitude;
-}
-
-static void print_element(FILE *out, maploc_dtype dtype, const char *address) {
-    union {
-        int8_t i8;
-        int16_t i16;
-        int32_t i32;
-        int64_t i64;
-        uint8_t u8;
-        uint16_t u16;
-        uint32_t u32;
-        uint64_t u64;
-        float f32[2];
-        double f64[2];
-    } as;
-    memcpy(&as, address, maploc_dtype_size(dtype));
-    switch (dtype) {
-    case MAPLOC_BOOL: fputs(bool_name(as.u8 != 0), out); break;
-    case MAPLOC_INT8: fprintf(out, "%" PRId8, as.i8); break;
-    case MAPLOC_INT16: fprintf(out, "%" PRId16, as.i16); break;
-    case MAPLOC_INT32: fprintf(out, "%" PRId32, as.i32); break;
-    case MAPLOC_INT64: fprintf(out, "%" PRId64, as.i64); break;
-    case MAPLOC_UINT8: fprintf(out, "%" PRIu8, as.u8); break;
-    case MAPLOC_UINT16: fprintf(out, "%" PRIu16, as.u16); break;
-    case MAPLOC_UINT32: fprintf(out, "%" PRIu32, as.u32); break;
-    case MAPLOC_UINT64: fprintf(out, "%" PRIu64, as.u64); break;
-    case MAPLOC_FLOAT16: print_json_float(out, half_value(as.u16)); break;
-    case MAPLOC_FLOAT32: print_json_float(out, as.f32[0]); break;
-    case MAPLOC_FLOAT64: print_json_float(out, as.f64[0]); break;
-    case MAPLOC_COMPLEX64: print_complex(out, as.f32[0], as.f32[1]); break;
-    case MAPLOC_COMPLEX128: print_complex(out, as.f64[0], as.f64[1]); break;
-    default: fputs("null", out); /* NumPy has no other numbers */
-    }
-}
+/* ---- Arrays and tensors ---- */
 
 /* The dimensions before the first empty one. */
 static size_t filled_dims(const maploc_tensor *array) {
@@ -89,30 +45,70 @@ static void repeat(FILE *out, char mark, size_t times) {
     while (times--) fputc(mark, out);
 }
 
-/* Nested lists, as ndarray.tolist() gives them. */
-static void print_array(FILE *out, const maploc_tensor *array) {
-    size_t dims = filled_dims(array), element_size = maploc_dtype_size(array->dtype);
-    uint64_t count = array_item_count(array);
-    for (uint64_t item = 0; item < count; item++) {
-        uint64_t rest = item, offset = 0;
-        size_t starting = 0; /* how many of the innermost lists start with this item */
-        for (size_t dim = dims; dim--;) {
-            uint64_t position = rest % (uint64_t)array->shape[dim];
-            rest /= (uint64_t)array->shape[dim];
-            offset += position * (uint64_t)array->stride[dim];
-            if (position == 0 && dim + starting + 1 == dims) starting++;
+/* What stands before an item: the ends of the lists that are full, and the starts of the next. */
+static void begin_item(FILE *out, const maploc_tensor *array, size_t dims, uint64_t item) {
+    size_t starting = 0;
+    for (uint64_t rest = item; starting < dims; starting++) {
+        uint64_t length = (uint64_t)array->shape[dims - 1 - starting];
+        if (rest % length != 0) break;
+        rest /= length;
+    }
+    if (item) {
+        repeat(out, ']', starting);
+        fputs(", ", out);
+    }
+    repeat(out, '[', starting);
+}
+
+/* `exact` is of an integer, and `parts` of any other number. */
+static void print_number(FILE *out, number_kind kind, long double exact, const double *parts) {
+    if (kind == INTEGER)
+        fprintf(out, "%.0Lf", exact);
+    else if (kind == COMPLEX)
+        print_complex(out, parts[0], parts[1]);
+    else if (kind == TRUTH)
+        fputs(bool_name(*parts != 0), out);
+    else
+        print_json_float(out, *parts);
+}
+
+void print_listed_numbers(FILE *out, const maploc_tensor *array, numbers some) {
+    number_kind kind = kind_of(some.of->tensor->dtype);
+    while (some.count > 0) {
+        numbers batch = take_numbers(&some, BATCH);
+        double parts[2 * BATCH];
+        long double exact[BATCH];
+        decode(&batch, parts);
+        if (kind == INTEGER) decode_exactly(&batch, exact);
+        for (size_t i = 0; i < batch.count; i++) {
+            begin_item(out, array, array->ndim, batch.first + i);
+            print_number(out, kind, kind == INTEGER ? exact[i] : 0,
+                         &parts[kind == COMPLEX ? 2 * i : i]);
         }
-        if (item) {
-            repeat(out, ']', starting);
-            fputs(", ", out);
-        }
-        repeat(out, '[', starting);
-        if (array->numel)
-            print_element(out, array->dtype, (const char *)array->data + offset * element_size);
-        else
-            fputs("[]", out);
+    }
+}
+
+void end_lists(FILE *out, const maploc_tensor *array) {
+    size_t dims = filled_dims(array);
+    for (uint64_t item = 0, count = array->numel ? 0 : array_item_count(array); item < count;
+         item++) {
+        begin_item(out, array, dims, item);
+        fputs("[]", out);
     }
     repeat(out, ']', dims);
+}
+
+/* As ndarray.tolist() gives it. */
+static void print_array(FILE *out, const maploc_tensor *array) {
+    const decoder plain = {.tensor = array};
+    for (uint64_t item = 0; item < array->numel; item++) {
+        uint64_t rest = item, offset = 0;
+        for (size_t dim = array->ndim; dim--; rest /= (uint64_t)array->shape[dim])
+            offset += rest % (uint64_t)array->shape[dim] * (uint64_t)array->stride[dim];
+        const char *address = (const char *)array->data + offset * maploc_dtype_size(array->dtype);
+        print_listed_numbers(out, array, (numbers){&plain, address, item, 1});
+    }
+    end_lists(out, array);
 }
 
 /* ---- The rest ---- */

@@ -2,7 +2,7 @@
 #ifndef CLI_LEAF_JSON_H
 #define CLI_LEAF_JSON_H
 
-#include <maploc/maploc.h>
+#include "decode.h"
 
 #include <stdio.h>
 
@@ -13,5 +13,10 @@ void print_leaf(FILE *out, const maploc_value *value);
 
 /* How many innermost items an array's nested lists have: numbers, or else empty lists. */
 uint64_t array_item_count(const maploc_tensor *array);
+
+/* Nested lists of the array's shape, a part at a time: all its numbers in order, and then the end.
+ */
+void print_listed_numbers(FILE *out, const maploc_tensor *array, numbers some);
+void end_lists(FILE *out, const maploc_tensor *array);
 
 #endif

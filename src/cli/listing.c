@@ -1,6 +1,7 @@
 #include "listing.h"
 
 #include "numbers.h"
+#include "views.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,19 +15,6 @@ listed_tensor **listing_sorted(const listing *list, int (*compare)(const void *,
     for (size_t i = 0; i < list->count; i++) sorted[i] = &list->tensors[i];
     qsort(sorted, list->count, sizeof *sorted, compare);
     return sorted;
-}
-
-static uint64_t first_byte(const maploc_tensor *tensor) {
-    return (uint64_t)tensor->offset * maploc_dtype_size(tensor->dtype);
-}
-
-/* The bytes from its first element to its last. */
-static uint64_t span(const maploc_tensor *tensor) {
-    if (tensor->contiguous || tensor->numel == 0) return tensor->nbytes;
-    uint64_t elements = 1;
-    for (size_t dim = 0; dim < tensor->ndim; dim++)
-        elements += (uint64_t)(tensor->shape[dim] - 1) * (uint64_t)tensor->stride[dim];
-    return elements * maploc_dtype_size(tensor->dtype);
 }
 
 /* The shorter name first, so that cuda:10 follows cuda:9. */
@@ -54,7 +42,7 @@ static void total_devices(listing *list) {
         if (new_device || sorted[i - 1]->tensor->storage != tensor->storage) counted = 0;
         device_total *total = &list->devices[list->device_count - 1];
         total->tensor_count++;
-        uint64_t start = first_byte(tensor), end = add_capped(start, span(tensor));
+        uint64_t start = first_byte(tensor), end = add_capped(start, span_bytes(tensor));
         if (end <= counted) continue;
         total->nbytes = add_capped(total->nbytes, end - (start > counted ? start : counted));
         counted = end;
@@ -71,10 +59,18 @@ static listed_tensor list_tensor(const maploc_tensor *tensor) {
     return (listed_tensor){.tensor = tensor, .device_name = maploc_device_name(tensor->device)};
 }
 
-listing list_index(const maploc_index *index) {
+static bool same_name(const maploc_tensor *a, const maploc_tensor *b) {
+    return a->name_length == b->name_length && memcmp(a->name, b->name, a->name_length) == 0;
+}
+
+listing list_index(const maploc_index *index, const maploc_plan *choice) {
     listing list = new_listing(INSPECT, maploc_index_tensor_count(index));
-    for (size_t i = 0; i < list.count; i++)
-        list.tensors[i] = list_tensor(maploc_index_tensor_at(index, i));
+    list.count = 0;
+    for (size_t i = 0; i < maploc_index_tensor_count(index); i++) {
+        const maploc_tensor *saved = maploc_index_tensor_at(index, i);
+        const maploc_tensor *wanted = choice ? maploc_plan_tensor_at(choice, list.count) : saved;
+        if (wanted && same_name(saved, wanted)) list.tensors[list.count++] = list_tensor(saved);
+    }
     total_devices(&list);
     return list;
 }

@@ -28,8 +28,9 @@ typedef struct listing {
     size_t device_count;
 } listing;
 
-/* The caller frees these with listing_free. */
-listing list_index(const maploc_index *index);
+/* The caller frees these with listing_free. `choice` is NULL, or a plan that only leaves some out.
+ */
+listing list_index(const maploc_index *index, const maploc_plan *choice);
 listing list_plan(const maploc_plan *plan);
 listing list_checkpoint(const maploc_checkpoint *model);
 void listing_free(listing *list);

@@ -24,12 +24,16 @@ static void print_source_names(const maploc_tensor *tensor) {
     putchar(']');
 }
 
-static void print_tensor(const listed_tensor *listed) {
-    const maploc_tensor *tensor = listed->tensor;
+void begin_json_tensor(const maploc_tensor *tensor) {
     fputs("{\"name\": ", stdout);
     print_json_text(stdout, tensor->name, tensor->name_length);
     printf(", \"dtype\": \"%s\", \"shape\": ", maploc_dtype_name(tensor->dtype));
     print_json_integers(stdout, tensor->shape, tensor->ndim);
+}
+
+static void print_tensor(const listed_tensor *listed) {
+    const maploc_tensor *tensor = listed->tensor;
+    begin_json_tensor(tensor);
     fputs(", \"stride\": ", stdout);
     print_json_integers(stdout, tensor->stride, tensor->ndim);
     printf(", \"offset\": %" PRId64 ", \"storage\": %zu, \"bytes\": %zu", tensor->offset,

@@ -66,7 +66,8 @@ static void print_tensors(const listing *list) {
     table_end(&rows);
 }
 
-static void print_devices(const listing *list) {
+void print_listed_devices(const listing *list) {
+    if (list->count == 0) return;
     table rows;
     table_begin(&rows, list->plan ? "lrrr" : "lrr");
     table_add(&rows, list->source == INSPECT ? "SAVED ON" : "DEVICE");
@@ -83,12 +84,12 @@ static void print_devices(const listing *list) {
         table_add(&rows, size_name(planned).text);
     }
     table_end(&rows);
+    putchar('\n');
 }
 
 void print_listing(const listing *list) {
     if (list->count == 0) return;
     print_tensors(list);
     putchar('\n');
-    print_devices(list);
-    putchar('\n');
+    print_listed_devices(list);
 }

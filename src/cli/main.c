@@ -14,13 +14,30 @@
 static const command commands[] = {
     {INSPECT, "inspect", 1, "FILE [FLAGS]", "list what a checkpoint holds",
      "Lists the tensors, the other top-level values, the metadata, and the devices\n"
-     "written into TorchScript code. Reads no weight.",
+     "written into TorchScript code, and counts the parameters. Reads no weight.\n"
+     "For a large model, start with --depth 3.",
      run_inspect},
-    {GET, "get", 2, "FILE NAME [FLAGS]", "print a value that is not a tensor",
-     "Prints as JSON the value at a path such as optimizer.param_groups.0.lr.\n"
-     "The empty NAME is the whole saved object. With --raw, writes the bytes of a\n"
-     "bytes or string value, such as a checkpoint inside this one.",
+    {GET, "get", 2, "FILE NAME [FLAGS]", "print a value, a tensor or a part of one",
+     "Prints as JSON the value at a path such as optimizer.param_groups.0.lr, or a\n"
+     "tensor as nested lists. 'fc.weight[0, :4]' is a part of one, as in Python.\n"
+     "The empty NAME is the whole saved object. --raw writes bytes instead, such as\n"
+     "those of a checkpoint inside this one.",
      run_get},
+    {VERIFY, "verify", 1, "FILE [FLAGS]", "read all of it, and hold it against its checksums",
+     "Reads every record, says which match their CRC-32 and which have none, names the\n"
+     "damaged ones, and exits with 1 if there are any. With rules, reads only the\n"
+     "records of the tensors that they take. Needs little memory, and no GPU.",
+     run_verify},
+    {STATS, "stats", 1, "FILE [FLAGS]", "show each tensor's range and mean, and find NaN",
+     "Shows the least, the greatest and the mean of each tensor's finite values, and\n"
+     "counts its NaN and infinities. Needs little memory, and no GPU.",
+     run_stats},
+    {DIFF, "diff", 2, "A B [FLAGS]", "compare the tensors of two checkpoints",
+     "Lists the names, shapes, dtypes and values that differ, in any two formats, and\n"
+     "exits with 1 if there are any. Values compare as in torch.allclose, NaN equal to\n"
+     "NaN. With a tolerance, dtypes may differ. Rules apply to both files, and need\n"
+     "match in only one. Needs little memory, and no GPU.",
+     run_diff},
     {PLAN, "plan", 1, "FILE [FLAGS]", "show where each tensor would go, and why",
      "Shows each tensor's device, the rule that chose it, and the bytes per device.\n"
      "Reads no weight, and with --assume-gpus needs no GPU.",
@@ -53,6 +70,7 @@ static void print_overview(FILE *out) {
         fprintf(out, "  %-9s%s\n", commands[i].name, commands[i].summary);
     fputs("\nFor example:\n"
           "  maploc inspect model.pt\n"
+          "  maploc diff model.pt model.safetensors\n"
           "  maploc load model.pt --map-location cpu\n"
           "  maploc plan model.pt --map-location auto --assume-gpus 8GiB,8GiB\n\n"
           "Exit status: 0 success, 1 a file or a device is at fault, 2 wrong usage.\n"
@@ -66,6 +84,7 @@ static void print_help(const command *chosen) {
     table_begin(&rows, "ll");
     for (const flag *each = flags; each < flags + flag_count; each++) {
         if (!(each->commands & chosen->id)) continue;
+        if (chosen->id & SCANNING && flag_is_of_devices(each)) continue;
         fprintf(table_cell(&rows), "  %s %s", each->name, each->form ? each->form : "");
         table_add(&rows, each->help);
     }
@@ -74,8 +93,9 @@ static void print_help(const command *chosen) {
         puts("\nFILE is a checkpoint, an index of shards or its folder, or - for standard input.\n"
              "It may be at http(s)://HOST/PATH, s3://BUCKET/KEY or hf://ORG/NAME[@REV][/PATH].");
     if (chosen->id & PLACING)
-        puts("M may also be auto, balanced or round-robin, which place by memory.\n"
-             "A PATTERN is a dotted prefix of names, in which * stands for any text, or a\n"
+        puts("M may also be auto, balanced or round-robin, which place by memory.");
+    if (chosen->id & (RULED | INSPECT))
+        puts("A PATTERN is a dotted prefix of names, in which * stands for any text, or a\n"
              "layer's class, as in class:Embedding. Flags with a pattern may repeat.");
 }
 
@@ -90,7 +110,7 @@ static outcome open_and_run(const command *chosen, request *asked) {
     maploc_error error;
     maploc_index *index = request_open(asked, 0, &error);
     if (!index) return fail_with(&error);
-    warn_if_reads_no_weight(asked, chosen);
+    if (chosen->id & WEIGHTLESS) warn_of_no_weight(asked, chosen->name);
     outcome result = flags_finish(asked, index);
     if (result == SUCCESS) result = chosen->run(asked, index);
     request_close(index);

@@ -10,13 +10,15 @@ typedef struct given_flag {
 } given_flag;
 
 typedef struct request {
-    const char *operands[2]; /* FILE, then NAME or OUT */
+    const char *operands[2]; /* FILE, then NAME, OUT or another FILE */
     char *redacted[2];       /* the memory of those that were opened */
     maploc_options options;
     maploc_map map;
     maploc_device input;
     uint64_t shard_bytes;
     bool json, digest, raw, strict;
+    double atol, rtol;
+    int64_t depth; /* 0 until given */
 
     /* What the options are made of. */
     given_flag *given;
@@ -25,6 +27,8 @@ typedef struct request {
     unsigned rule_flags;
     int64_t rank, world; /* -1 until given */
     bool has_policy_file, has_slices;
+    bool has_rules;     /* other than of devices */
+    bool names_devices; /* or may, in a policy file */
     maploc_machine machine;
     uint64_t *gpu_bytes;
 

@@ -89,6 +89,20 @@ size_text size_name(uint64_t nbytes) {
     return name;
 }
 
+size_text count_name(uint64_t count) {
+    static const char *const units[] = {"", " K", " M", " B", " T"};
+    double amount = (double)count;
+    size_t unit = 0;
+    while (count >= 10000 && amount >= 999.5 && unit + 1 < COUNT(units)) {
+        amount /= 1000;
+        unit++;
+    }
+    int decimals = unit == 0 || amount >= 99.95 ? 0 : amount >= 9.995 ? 1 : 2;
+    size_text name;
+    snprintf(name.text, sizeof name.text, "%.*f%s", decimals, amount, units[unit]);
+    return name;
+}
+
 const char *plural(size_t count) {
     return count == 1 ? "" : "s";
 }

@@ -41,6 +41,9 @@ typedef struct size_text {
 /* "312 B", "1.50 GiB". */
 size_text size_name(uint64_t nbytes);
 
+/* "512", "25.6 M", "8.03 B" for billions. */
+size_text count_name(uint64_t count);
+
 /* The ending of a regular plural. */
 const char *plural(size_t count);
 

@@ -17,7 +17,8 @@ static maploc_status add_tensor(ml_cursor *cursor, const ml_plan *plan, const ma
     ml_cursor_tensor *added = &cursor->tensors[cursor->count++];
     added->tensor = tensor;
     ML_TRY(ml_row_major_pieces(plan, tensor, &cursor->assembler, &added->pieces, error));
-    if (added->pieces.count > 0) cursor->total = ml_add_saturating(cursor->total, tensor->nbytes);
+    if (added->pieces.count > 0)
+        cursor->progress.total = ml_add_saturating(cursor->progress.total, tensor->nbytes);
     if (!ml_plan_has_tensor(plan, tensor)) return MAPLOC_OK;
     if (!ml_expansion_add(expansion, added->pieces, true)) return ml_fail_memory(error);
     uint64_t limit = ml_expansion_limit(plan->catalog, &cursor->options);
@@ -32,7 +33,10 @@ static maploc_status add_tensor(ml_cursor *cursor, const ml_plan *plan, const ma
 maploc_status ml_cursor_begin(ml_cursor *cursor, const maploc_index *index, const ml_plan *plan,
                               const maploc_tensor *const *tensors, size_t count,
                               const maploc_options *options, maploc_error *error) {
-    *cursor = (ml_cursor){.index = index, .options = *options, .assembler.arena = &cursor->arena};
+    *cursor = (ml_cursor){.index = index,
+                          .progress.options = &cursor->options,
+                          .options = *options,
+                          .assembler.arena = &cursor->arena};
     cursor->tensors = ML_NEW(&cursor->arena, ml_cursor_tensor, count);
     maploc_status status =
         cursor->tensors ? confirm(cursor, MAPLOC_OK, error) : ml_fail_memory(error);
@@ -52,26 +56,9 @@ maploc_status ml_cursor_begin_with_pieces(ml_cursor *cursor, const maploc_index 
     cursor->tensors = tensors;
     cursor->count = count;
     for (size_t i = 0; i < count; i++)
-        cursor->total = ml_add_saturating(cursor->total, tensors[i].tensor->nbytes);
+        cursor->progress.total =
+            ml_add_saturating(cursor->progress.total, tensors[i].tensor->nbytes);
     return MAPLOC_OK;
-}
-
-/* A fill counts the bytes that it reads, and the cursor those that it gives. The total is kept for
- * the end, since it says that all is verified. */
-static maploc_status on_progress(uint64_t done, uint64_t total, void *user) {
-    const ml_cursor *cursor = user;
-    if (cursor->total == 0) return MAPLOC_OK;
-    double share = total ? (double)done / (double)total : 1;
-    uint64_t given = cursor->done + (uint64_t)(share * (double)cursor->filling);
-    return cursor->options.progress(ml_min(given, cursor->total - 1), cursor->total,
-                                    cursor->options.progress_user);
-}
-
-static maploc_options options_of_fill(ml_cursor *cursor) {
-    maploc_options options = cursor->options;
-    if (options.progress) options.progress = on_progress;
-    options.progress_user = cursor;
-    return options;
 }
 
 static maploc_status cut_part(ml_cursor *cursor, const ml_window_part *part, ml_buffer *buffer,
@@ -107,32 +94,27 @@ maploc_status ml_cursor_fill(ml_cursor *cursor, const ml_window_part *parts, siz
     ml_work work = {.buffers = ML_NEW(&cursor->window_arena, ml_buffer, count)};
     ml_buffer_data *data = ML_NEW(&cursor->window_arena, ml_buffer_data, count);
     if (!work.buffers || !data) return ml_fail_memory(error);
+    uint64_t nbytes = 0;
     for (const ml_window_part *part = parts; part < parts + count; part++) {
         if (part->nbytes == 0) continue;
         data[work.buffer_count].data = part->to;
         if (cursor->counts_overflows)
             data[work.buffer_count].overflows = &cursor->tensors[part->position].overflows;
         ML_TRY(cut_part(cursor, part, &work.buffers[work.buffer_count++], error));
-        cursor->filling += part->nbytes;
+        nbytes += part->nbytes;
     }
-    const maploc_options options = options_of_fill(cursor);
+    const maploc_options options = ml_progress_next(&cursor->progress, nbytes);
     maploc_status status = ml_fill_window(&cursor->windows, &work, data, &options, error);
-    cursor->done += cursor->filling;
-    cursor->filling = 0;
     /* Asking a store may be a round trip, so a window that succeeds leaves that to the end. */
     return status == MAPLOC_OK ? status : confirm(cursor, status, error);
 }
 
 maploc_status ml_cursor_end(ml_cursor *cursor, maploc_error *error) {
-    const maploc_options options = options_of_fill(cursor);
+    const maploc_options options = ml_progress_next(&cursor->progress, 0);
     bool verified;
     maploc_status status = ml_fill_windows_end(&cursor->windows, &options, &verified, error);
     ML_TRY(confirm(cursor, status, error));
-    if (!options.progress) return MAPLOC_OK;
-    status = cursor->options.progress(cursor->total, cursor->total, cursor->options.progress_user);
-    if (status == MAPLOC_OK) return MAPLOC_OK;
-    return ml_fail(error, status, "cancelled: the progress callback returned \"%s\"",
-                   maploc_status_name(status));
+    return ml_progress_end(&cursor->progress, error);
 }
 
 void ml_cursor_free(ml_cursor *cursor) {

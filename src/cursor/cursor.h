@@ -12,6 +12,7 @@
 #ifndef ML_CURSOR_CURSOR_H
 #define ML_CURSOR_CURSOR_H
 
+#include "cursor/progress.h"
 #include "format/index.h"
 #include "plan/plan.h"
 #include "transfer/windows.h"
@@ -32,7 +33,7 @@ typedef struct ml_cursor {
     uint64_t start;
     const maploc_index *index;
     maploc_options options;
-    uint64_t done, filling, total; /* bytes of values, for the progress callback */
+    ml_progress progress; /* in bytes of values */
     ml_windows windows;
     ml_arena arena, window_arena;
     ml_assembler assembler;

@@ -27,7 +27,7 @@ size_t ml_cursor_window_bytes(const ml_cursor *cursor, size_t asked) {
     size_t threads = cursor->options.threads ? cursor->options.threads : ml_default_threads();
     if (!asked && prefers_large_windows(cursor)) asked = LARGEST_DEFAULT_WINDOW;
     if (!asked) asked = ml_min(threads * JOBS_PER_THREAD * ML_JOB_BYTES, LARGEST_DEFAULT_WINDOW);
-    uint64_t all = ml_add_saturating(cursor->total, cursor->count * PART_ALIGNMENT);
+    uint64_t all = ml_add_saturating(cursor->progress.total, cursor->count * PART_ALIGNMENT);
     return ml_max(ml_min(asked, all) / PART_ALIGNMENT, 1) * PART_ALIGNMENT;
 }
 

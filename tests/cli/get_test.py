@@ -99,7 +99,6 @@ class Get(ProgramTest):
 
     def test_what_is_no_value(self):
         self.assert_fails(1, "'epochs'", "get", MADE / "training.pt", "epochs")
-        self.assert_fails(1, "is a tensor", "get", MADE / "linear.pt", "fc.weight")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import unittest
 
 from program import MADE, ROOT, ProgramTest, by_name
 
-COMMANDS = ["inspect", "get", "plan", "load", "check", "remap", "convert", "devices"]
+COMMANDS = ["inspect", "get", "verify", "stats", "diff", "plan", "load", "check", "remap", "convert", "devices"]
 LINEAR = MADE / "linear.pt"
 
 

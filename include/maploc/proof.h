@@ -1,0 +1,37 @@
+/* Is the file intact? A load verifies what it reads, and stops at the first damage. This reads
+ * whole records in constant memory, goes on past damage, and tells what has no checksum. */
+#ifndef MAPLOC_PROOF_H
+#define MAPLOC_PROOF_H
+
+#include <maploc/maploc.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A record is a run of bytes in a file: a storage, or another entry of an archive. */
+typedef struct maploc_share {
+    uint64_t tensors; /* of the plan's that have values, each by the worst of its records */
+    uint64_t records, nbytes;
+} maploc_share;
+
+typedef struct maploc_proof {
+    size_t size;             /* sizeof(maploc_proof) */
+    maploc_share verified;   /* they match their CRC-32 */
+    maploc_share unverified; /* they have none */
+    maploc_share damaged;
+} maploc_proof;
+
+/* A flag: also the records that no tensor of the plan needs, such as pickles and code. */
+#define MAPLOC_WHOLE_FILE 1u
+
+/* Reads the records of the plan's tensors, whatever its devices and its `verify` option. The report
+ * has a MAPLOC_FINDING_DAMAGED problem for each that is damaged. `proof` may be NULL. */
+MAPLOC_API maploc_report *maploc_prove(const maploc_plan *plan, unsigned flags, maploc_proof *proof,
+                                       maploc_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

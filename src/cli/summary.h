@@ -1,0 +1,17 @@
+/* The range and the sum of the finite numbers among some, and the counts of the others. A complex
+ * number stands for its magnitude. */
+#ifndef CLI_SUMMARY_H
+#define CLI_SUMMARY_H
+
+#include "decode.h"
+
+/* A zeroed one is of no number. */
+typedef struct summary {
+    long double least, most, sum;
+    uint64_t finite, nan, infinite;
+} summary;
+
+summary summarize(numbers some);
+void add_summary(summary *total, const summary *more);
+
+#endif
