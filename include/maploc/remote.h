@@ -17,8 +17,8 @@
 extern "C" {
 #endif
 
-/* A field that is NULL or 0 comes from the variable beside it, else from the service's usual files,
- * else from its default. */
+/* A field that is NULL, "" or 0 comes from the variable beside it, else from the service's usual
+ * files, else from its default. */
 typedef struct maploc_remote_options {
     size_t size; /* sizeof(maploc_remote_options) */
 

@@ -5,6 +5,7 @@
  * Each shard is a checkpoint of any format that holds a dict. Their items are joined into one dict,
  * shard by shard in the order of their names, which unlike the index's is the model's own. An item
  * that the index omits is kept. Where shards share a name, the index says which one counts. */
+#include "base/checked.h"
 #include "format/file_names.h"
 #include "format/json.h"
 #include "format/readers.h"
@@ -16,8 +17,9 @@
 
 typedef struct shard {
     const char *name;
-    const ml_source *source; /* NULL if it is missing */
+    const ml_source *source; /* NULL if it is missing, or the same file as an earlier one */
     size_t first;            /* the first shard that is the same file, so that it is read once */
+    bool is_missing;
 } shard;
 
 typedef struct listed {
@@ -91,10 +93,10 @@ static maploc_status list_shards(reader *in, const ml_json *map, maploc_error *e
 
 /* ---- Opening ---- */
 
-static maploc_status open_shard(reader *in, size_t position, maploc_error *error) {
+/* Takes the source. */
+static maploc_status add_shard(reader *in, size_t position, ml_source *source,
+                               maploc_error *error) {
     shard *one = &in->shards.items[position];
-    ml_source *source;
-    ML_TRY(ml_source_open_beside(in->index, one->name, &source, error));
     const char *told = ml_source_identity(source);
     one->first = position;
     if (told[0]) {
@@ -108,6 +110,28 @@ static maploc_status open_shard(reader *in, size_t position, maploc_error *error
     }
     one->source = source;
     return ml_reading_add_file(in->reading, source, error);
+}
+
+/* How many shards from `start` on are opened, or read ahead, at once. */
+static size_t batch_size(const reader *in, size_t start) {
+    return ml_min(ml_source_batch_size(in->index, in->reading->options->threads),
+                  in->shards.count - start);
+}
+
+static maploc_status open_batch(reader *in, size_t start, maploc_error *error) {
+    const char *names[ML_MOST_TOGETHER];
+    ml_source *sources[ML_MOST_TOGETHER];
+    size_t count = batch_size(in, start);
+    for (size_t i = 0; i < count; i++) names[i] = in->shards.items[start + i].name;
+    maploc_status status = ml_source_open_batch(in->index, names, count, sources, error);
+    for (size_t i = 0; i < count; i++) {
+        in->shards.items[start + i].is_missing = !sources[i];
+        if (status == MAPLOC_OK && sources[i])
+            status = add_shard(in, start + i, sources[i], error);
+        else
+            ml_source_close(sources[i]);
+    }
+    return status;
 }
 
 /* Saving a model again deletes the old shards, but may leave their index. So this looks for weights
@@ -156,12 +180,12 @@ static maploc_status open_shards(reader *in, maploc_error *error) {
     };
     const char *absent[NAMED];
     size_t missing = 0;
+    for (size_t i = 0; i < in->shards.count; i += batch_size(in, i))
+        ML_TRY(open_batch(in, i, error));
     for (size_t i = 0; i < in->shards.count; i++) {
-        if (open_shard(in, i, error) == MAPLOC_OK) continue;
-        if (error->system_error != ENOENT) return error->code;
+        if (!in->shards.items[i].is_missing) continue;
         if (missing < NAMED) absent[missing] = in->shards.items[i].name;
         missing++;
-        ml_error_clear(error);
     }
     if (missing == 0) return MAPLOC_OK;
     ml_error_set(error, MAPLOC_ERROR_IO, "%zu of %zu shards %s missing:", missing, in->shards.count,
@@ -206,12 +230,22 @@ static maploc_status read_shard(reader *in, size_t position, maploc_error *error
     return MAPLOC_OK;
 }
 
+static maploc_status read_batch(reader *in, size_t start, maploc_error *error) {
+    const ml_source *sources[ML_MOST_TOGETHER];
+    size_t count = batch_size(in, start);
+    for (size_t i = 0; i < count; i++) sources[i] = in->shards.items[start + i].source;
+    ML_TRY(ml_source_prepare_batch(in->index, sources, count, error));
+    for (size_t i = 0; i < count; i++)
+        if (sources[i]) ML_TRY(read_shard(in, start + i, error));
+    return MAPLOC_OK;
+}
+
 static maploc_status join_shards(reader *in, const ml_json *map, maploc_value **root,
                                  maploc_error *error) {
     ML_TRY(list_shards(in, map, error));
     ML_TRY(open_shards(in, error));
-    for (size_t i = 0; i < in->shards.count; i++)
-        if (in->shards.items[i].source) ML_TRY(read_shard(in, i, error));
+    for (size_t i = 0; i < in->shards.count; i += batch_size(in, i))
+        ML_TRY(read_batch(in, i, error));
     for (size_t i = 0; i < in->tensors.count; i++)
         if (!in->tensors.items[i].found)
             return ml_fail(

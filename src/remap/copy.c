@@ -7,14 +7,46 @@
 
 /* Small enough to be still in the cache for its CRC and its write. */
 #define CHUNK_BYTES (512 * ML_KIB)
+#define LARGEST_CHUNK_BYTES (64 * ML_MIB) /* for a store that prefers large reads */
 
-maploc_status ml_job_advance(ml_remap_job *job, uint64_t nbytes, maploc_error *error) {
-    job->done += nbytes;
-    if (!job->options->progress || nbytes == 0) return MAPLOC_OK;
+static maploc_status report_progress(const ml_remap_job *job, maploc_error *error) {
+    if (!job->options->progress) return MAPLOC_OK;
     maploc_status status =
         job->options->progress(job->done, job->total, job->options->progress_user);
     if (status == MAPLOC_OK) return MAPLOC_OK;
     return ml_fail(error, status, "the progress callback stopped the remap; nothing was changed");
+}
+
+maploc_status ml_job_advance(ml_remap_job *job, uint64_t nbytes, maploc_error *error) {
+    job->done += nbytes;
+    return nbytes > 0 ? report_progress(job, error) : MAPLOC_OK;
+}
+
+typedef struct waiting {
+    const ml_remap_job *job;
+    maploc_status status;
+    maploc_error error;
+} waiting;
+
+/* While a store waits, the progress callback is repeated, so that it can cancel. */
+static bool should_stop(void *user) {
+    waiting *now = user;
+    if (now->status == MAPLOC_OK) now->status = report_progress(now->job, &now->error);
+    return now->status != MAPLOC_OK;
+}
+
+static maploc_status read_chunk(ml_remap_job *job, const ml_record *record, size_t nbytes,
+                                uint64_t offset, maploc_error *error) {
+    waiting now;
+    now.job = job;
+    now.status = MAPLOC_OK;
+    const ml_stop stop = {should_stop, &now};
+    job->reader.stop = &stop;
+    maploc_status status = ml_record_read(&job->reader, record, job->chunk, nbytes, offset, error);
+    job->reader.stop = NULL;
+    if (now.status == MAPLOC_OK) return status;
+    *error = now.error;
+    return now.status;
 }
 
 static bool is_verified(const ml_remap_job *job, const ml_record *record) {
@@ -23,12 +55,14 @@ static bool is_verified(const ml_remap_job *job, const ml_record *record) {
 
 static maploc_status stream(ml_remap_job *job, const ml_record *record, const char *name,
                             bool write, maploc_error *error) {
-    if (!job->chunk && !(job->chunk = malloc(CHUNK_BYTES))) return ml_fail_memory(error);
+    uint64_t preferred = job->index->sources.items[0]->read_bytes;
+    size_t chunk_bytes = ml_min(ml_max(preferred, CHUNK_BYTES), LARGEST_CHUNK_BYTES);
+    if (!job->chunk && !(job->chunk = malloc(chunk_bytes))) return ml_fail_memory(error);
     bool verified = is_verified(job, record);
     uint32_t crc = 0;
-    for (uint64_t offset = 0; offset < record->size; offset += CHUNK_BYTES) {
-        size_t nbytes = ml_min(CHUNK_BYTES, record->size - offset);
-        ML_TRY(ml_record_read(&job->reader, record, job->chunk, nbytes, offset, error));
+    for (uint64_t offset = 0; offset < record->size; offset += chunk_bytes) {
+        size_t nbytes = ml_min(chunk_bytes, record->size - offset);
+        ML_TRY(read_chunk(job, record, nbytes, offset, error));
         if (verified) crc = ml_crc32(crc, job->chunk, nbytes);
         if (!write) continue;
         ML_TRY(ml_output_write(job->output, job->chunk, nbytes, error));

@@ -27,21 +27,13 @@ typedef struct ml_connection {
     struct ml_connection *next;
 } connection;
 
-static CURLcode start_code;
-
-static void start_libcurl(void) {
-    start_code = curl_global_init(CURL_GLOBAL_DEFAULT);
-}
-
-bool ml_connections_init(ml_connections *connections) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+void ml_connections_init(ml_connections *connections) {
     *connections = (ml_connections){.lock = PTHREAD_MUTEX_INITIALIZER, .process = getpid()};
-    return pthread_once(&once, start_libcurl) == 0 && start_code == CURLE_OK;
 }
 
 static void disconnect(connection *one) {
-    curl_easy_cleanup(one->easy);
-    curl_multi_cleanup(one->multi);
+    ml_curl.easy_cleanup(one->easy);
+    ml_curl.multi_cleanup(one->multi);
     free(one);
 }
 
@@ -59,14 +51,14 @@ static connection *take_idle(ml_connections *connections) {
 static connection *take_connection(ml_connections *connections) {
     connection *one = take_idle(connections);
     if (one || !(one = malloc(sizeof *one))) return one;
-    *one = (connection){.multi = curl_multi_init(), .easy = curl_easy_init()};
+    *one = (connection){.multi = ml_curl.multi_init(), .easy = ml_curl.easy_init()};
     if (one->multi && one->easy) return one;
     disconnect(one);
     return NULL;
 }
 
 static void give_back(ml_connections *connections, connection *one) {
-    curl_easy_reset(one->easy);
+    ml_curl.easy_reset(one->easy);
     pthread_mutex_lock(&connections->lock);
     one->next = connections->idle;
     connections->idle = one;
@@ -96,7 +88,7 @@ static void forget_headers(ml_reply *reply) {
 
 static bool end_headers(exchange *now) {
     ml_reply *reply = now->reply;
-    curl_easy_getinfo(now->easy, CURLINFO_RESPONSE_CODE, &reply->status);
+    ml_curl.easy_getinfo(now->easy, CURLINFO_RESPONSE_CODE, &reply->status);
     if (reply->status < 200) {
         reply->status = 0;
         forget_headers(reply);
@@ -159,7 +151,7 @@ static int on_socket(void *user, curl_socket_t socket, curlsocktype purpose) {
 /* ---- A request ---- */
 
 static bool append(struct curl_slist **list, const char *line) {
-    struct curl_slist *longer = line ? curl_slist_append(*list, line) : *list;
+    struct curl_slist *longer = line ? ml_curl.slist_append(*list, line) : *list;
     if (longer) *list = longer;
     return longer != NULL;
 }
@@ -180,7 +172,7 @@ static CURLcode configure(exchange *now, struct curl_slist *headers) {
     const ml_get *get = now->get;
     const maploc_remote_options *settings = get->settings;
     CURLcode code = CURLE_OK;
-#define SET(option, value) (code = code ? code : curl_easy_setopt(now->easy, option, value))
+#define SET(option, value) (code = code ? code : ml_curl.easy_setopt(now->easy, option, value))
     SET(CURLOPT_URL, get->url);
     SET(CURLOPT_PATH_AS_IS, 1L); /* a key may have "." and ".." steps */
     SET(CURLOPT_HTTPHEADER, headers);
@@ -196,12 +188,13 @@ static CURLcode configure(exchange *now, struct curl_slist *headers) {
     SET(CURLOPT_WRITEFUNCTION, on_body);
     SET(CURLOPT_WRITEDATA, now);
 #if LIBCURL_VERSION_NUM >= 0x075700
-    curl_easy_setopt(now->easy, CURLOPT_QUICK_EXIT, 1L); /* or a cancel waits for a slow resolver */
+    ml_curl.easy_setopt(now->easy, CURLOPT_QUICK_EXIT,
+                        1L); /* or a cancel waits for a slow resolver */
 #endif
     if (settings->ca_file) {
         SET(CURLOPT_CAINFO, settings->ca_file);
-        curl_easy_setopt(now->easy, CURLOPT_CAPATH, NULL);
-        curl_easy_setopt(now->easy, CURLOPT_PROXY_CAINFO, settings->ca_file);
+        ml_curl.easy_setopt(now->easy, CURLOPT_CAPATH, NULL);
+        ml_curl.easy_setopt(now->easy, CURLOPT_PROXY_CAINFO, settings->ca_file);
     }
     if (get->signing_region) {
         SET(CURLOPT_AWS_SIGV4, ml_texts_format(now->texts, "aws:amz:%s:s3", get->signing_region));
@@ -235,8 +228,8 @@ static CURLcode transfer(exchange *now, CURLM *multi) {
     for (;;) {
         if (!ml_http_wait(settings, now->get->call, 0)) return CURLE_ABORTED_BY_CALLBACK;
         int count;
-        if (curl_multi_perform(multi, &count) != CURLM_OK) return CURLE_OUT_OF_MEMORY;
-        const CURLMsg *done = curl_multi_info_read(multi, &count);
+        if (ml_curl.multi_perform(multi, &count) != CURLM_OK) return CURLE_OUT_OF_MEMORY;
+        const CURLMsg *done = ml_curl.multi_info_read(multi, &count);
         if (done) return done->data.result;
         uint64_t time = clock_milliseconds();
         if (now->arrived >= PROGRESS_BYTES) {
@@ -247,7 +240,7 @@ static CURLcode transfer(exchange *now, CURLM *multi) {
                      "stalled for %u ms (MAPLOC_REMOTE_STALL_MS)", settings->stall_ms);
             return CURLE_OPERATION_TIMEDOUT;
         }
-        if (curl_multi_poll(multi, NULL, 0, POLL_MILLISECONDS, NULL) != CURLM_OK)
+        if (ml_curl.multi_poll(multi, NULL, 0, POLL_MILLISECONDS, NULL) != CURLM_OK)
             return CURLE_RECV_ERROR;
     }
 }
@@ -261,13 +254,13 @@ void ml_http_get(ml_connections *connections, const ml_get *get, ml_reply *reply
     struct curl_slist *headers = NULL;
     if (list_headers(get, &headers)) reply->fault = configure(&now, headers);
     if (reply->fault == CURLE_OK) {
-        reply->fault = curl_multi_add_handle(one->multi, one->easy) == CURLM_OK
+        reply->fault = ml_curl.multi_add_handle(one->multi, one->easy) == CURLM_OK
                            ? transfer(&now, one->multi)
                            : CURLE_OUT_OF_MEMORY;
-        curl_multi_remove_handle(one->multi, one->easy);
+        ml_curl.multi_remove_handle(one->multi, one->easy);
     }
     if (reply->fault == CURLE_OK && !now.has_head) reply->fault = CURLE_GOT_NOTHING;
     if (texts->failed) reply->fault = CURLE_OUT_OF_MEMORY;
     give_back(connections, one);
-    curl_slist_free_all(headers);
+    ml_curl.slist_free_all(headers);
 }

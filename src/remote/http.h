@@ -2,9 +2,9 @@
 #ifndef ML_REMOTE_HTTP_H
 #define ML_REMOTE_HTTP_H
 
+#include "libcurl.h"
 #include "texts.h"
 
-#include <curl/curl.h>
 #include <maploc/remote.h>
 #include <pthread.h>
 #include <sys/types.h>
@@ -16,8 +16,7 @@ typedef struct ml_connections {
     pid_t process; /* that opened them */
 } ml_connections;
 
-/* False if libcurl cannot start. They are to be freed either way. */
-bool ml_connections_init(ml_connections *connections);
+void ml_connections_init(ml_connections *connections);
 void ml_connections_free(ml_connections *connections);
 
 typedef enum ml_header {

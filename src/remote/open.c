@@ -64,6 +64,11 @@ static void release(void *site) {
 maploc_index *maploc_remote_open(const char *location, const maploc_options *options,
                                  const maploc_remote_options *remote, maploc_error *error) {
     if (!maploc_remote_is_url(location)) return maploc_open(location, options, error);
+    if (!ml_curl_start())
+        return ml_location_refuse(location, MAPLOC_ERROR_UNSUPPORTED,
+                                  "libcurl is missing or cannot start; install version 7.75 or "
+                                  "later (Debian and Ubuntu: libcurl4), or download the checkpoint",
+                                  error);
     ml_site *site = malloc(sizeof *site);
     const char *complaint = site ? ml_site_set_up(site, location, remote) : NULL;
     if (!site || site->texts.failed || complaint) {

@@ -71,7 +71,8 @@ static void tidy(char *text) {
 
 const char *ml_reason_of(const ml_site *site, const char *url, const ml_reply *reply,
                          ml_texts *texts) {
-    const char *said = reply->fault_text[0] ? reply->fault_text : curl_easy_strerror(reply->fault);
+    const char *said =
+        reply->fault_text[0] ? reply->fault_text : ml_curl.easy_strerror(reply->fault);
     if (reply->status >= 300) said = quote_body(reply, texts);
     size_t length = strnlen(said, sizeof reply->text);
     char *text = ml_texts_reserve(texts, length);

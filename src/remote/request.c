@@ -151,7 +151,7 @@ static uint64_t seconds_asked(const ml_reply *reply) {
     const char *reset = strstr(reply->headers[ML_HEADER_RATE_LIMIT], "t=");
     if (!after[0]) return reset && reply->status == 429 ? strtoull(reset + 2, NULL, 10) : 0;
     if (after[0] >= '0' && after[0] <= '9') return strtoull(after, NULL, 10);
-    time_t until = curl_getdate(after, NULL), now = time(NULL);
+    time_t until = ml_curl.getdate(after, NULL), now = time(NULL);
     return until > now ? (uint64_t)(until - now) : 0;
 }
 

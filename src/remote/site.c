@@ -49,7 +49,7 @@ const char *ml_site_set_endpoint(ml_site *site, const char *endpoint) {
 static const char *add_line(ml_site *site, const char *line) {
     if (strpbrk(line, "\r\n") || !strchr(line, ':'))
         return "a token or a header is malformed; a header is one line, \"Name: value\"";
-    struct curl_slist *longer = curl_slist_append(site->headers, line);
+    struct curl_slist *longer = ml_curl.slist_append(site->headers, line);
     if (longer) site->headers = longer;
     site->texts.failed |= !longer;
     return NULL;
@@ -127,7 +127,7 @@ const char *ml_site_set_up(ml_site *site, const char *location,
     *site = (ml_site){.service = services[ml_location_scheme(location, &rest)],
                       .query = "",
                       .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (!ml_connections_init(&site->connections)) site->texts.failed = true;
+    ml_connections_init(&site->connections);
     char *path = ml_texts_reserve(&site->texts, strlen(location));
     if (site->texts.failed) return NULL;
     maploc_remote_redact(location, path, strlen(location) + 1);
@@ -145,7 +145,7 @@ const char *ml_site_set_up(ml_site *site, const char *location,
 
 void ml_site_free(ml_site *site) {
     ml_connections_free(&site->connections);
-    curl_slist_free_all(site->headers);
+    ml_curl.slist_free_all(site->headers);
     ml_texts_free(&site->texts);
     pthread_mutex_destroy(&site->lock);
 }

@@ -1,23 +1,25 @@
 #include "url.h"
 
-#include <curl/curl.h>
+#include "libcurl.h"
+
 #include <string.h>
 #include <strings.h>
 
 /* Of `url`, or of `relative` seen from there. NULL if either is malformed. */
 static const char *part_of(const char *url, const char *relative, CURLUPart which,
                            ml_texts *texts) {
-    CURLU *parsed = curl_url();
+    CURLU *parsed = ml_curl.url();
     char *part = NULL;
-    CURLUcode code = parsed ? curl_url_set(parsed, CURLUPART_URL, url, 0) : CURLUE_OUT_OF_MEMORY;
+    CURLUcode code = parsed ? ml_curl.url_set(parsed, CURLUPART_URL, url, 0) : CURLUE_OUT_OF_MEMORY;
     if (!code && relative)
-        code = curl_url_set(parsed, CURLUPART_URL, relative, CURLU_NON_SUPPORT_SCHEME);
+        code = ml_curl.url_set(parsed, CURLUPART_URL, relative, CURLU_NON_SUPPORT_SCHEME);
     if (!code)
-        code = curl_url_get(parsed, which, &part, which == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
+        code =
+            ml_curl.url_get(parsed, which, &part, which == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
     const char *text = code ? NULL : ml_texts_copy(texts, part, strlen(part));
     texts->failed |= code == CURLUE_OUT_OF_MEMORY;
-    curl_free(part);
-    curl_url_cleanup(parsed);
+    ml_curl.free(part);
+    ml_curl.url_cleanup(parsed);
     return text;
 }
 

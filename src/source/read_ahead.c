@@ -31,6 +31,29 @@ static void empty(ml_read_ahead *ahead) {
     ahead->source = NULL;
 }
 
+/* With NULL, of every source. */
+static void drop_prepared(ml_read_ahead *ahead, const ml_source *source) {
+    for (struct ml_prepared *one = ahead->prepared; one < ahead->prepared + ML_MOST_TOGETHER;
+         one++) {
+        if (!one->source || (source && one->source != source)) continue;
+        free(one->spans[HEAD].bytes);
+        free(one->spans[TAIL].bytes);
+        *one = (struct ml_prepared){0};
+    }
+}
+
+static void turn_to(ml_read_ahead *ahead, const ml_source *source) {
+    empty(ahead);
+    ahead->source = source;
+    for (struct ml_prepared *one = ahead->prepared; one < ahead->prepared + ML_MOST_TOGETHER;
+         one++) {
+        if (one->source != source) continue;
+        memcpy(ahead->spans, one->spans, sizeof one->spans);
+        *one = (struct ml_prepared){0};
+        return;
+    }
+}
+
 void ml_read_ahead_start(ml_read_ahead *ahead) {
     ahead->available = true;
 }
@@ -38,11 +61,13 @@ void ml_read_ahead_start(ml_read_ahead *ahead) {
 void ml_read_ahead_end(ml_read_ahead *ahead) {
     ahead->available = false;
     empty(ahead);
+    drop_prepared(ahead, NULL);
 }
 
 void ml_read_ahead_forget(ml_read_ahead *ahead, const ml_source *source) {
     if (!atomic_exchange(&ahead->available, false)) return;
     if (ahead->source == source) empty(ahead);
+    drop_prepared(ahead, source);
     ahead->available = true;
 }
 
@@ -53,17 +78,32 @@ static span *span_at(ml_read_ahead *ahead, uint64_t offset) {
     return NULL;
 }
 
+/* The bounds of the HEAD or the TAIL. They do not overlap, so the tail may be empty. */
+static span end_of(const ml_source *source, size_t which) {
+    uint64_t size = source->size, nbytes = ml_min(ml_min(END_BYTES, source->read_bytes), size);
+    if (which == HEAD) return (span){.end = nbytes};
+    return (span){.start = ml_max(size - nbytes, nbytes), .end = size};
+}
+
+/* `into` stays empty after a failure, but its bytes are to be freed. */
+static maploc_status fill(span *into, span bounds, ml_fetch_fn fetch, const ml_source *source,
+                          const ml_stop *stop, maploc_error *error) {
+    size_t length = bounds.end - bounds.start;
+    if (length == 0) return MAPLOC_OK;
+    free(into->bytes);
+    *into = (span){.bytes = bounds.bytes = malloc(length)};
+    if (!into->bytes) return ml_fail_memory(error);
+    ML_TRY(fetch(source, bounds.bytes, length, bounds.start, stop, error));
+    *into = bounds;
+    return MAPLOC_OK;
+}
+
 /* Which span a read goes into, and its new bounds. */
 static span *choose_span(ml_read_ahead *ahead, uint64_t nbytes, uint64_t offset, span *bounds) {
     uint64_t size = ahead->source->size, most = ml_min(ahead->source->read_bytes, MOST_BYTES);
-    uint64_t end_bytes = ml_min(ml_min(END_BYTES, most), size);
-    if (offset < end_bytes) {
-        *bounds = (span){.end = end_bytes};
-        return &ahead->spans[HEAD];
-    }
-    if (offset >= size - end_bytes) {
-        *bounds = (span){.start = ml_max(size - end_bytes, end_bytes), .end = size};
-        return &ahead->spans[TAIL];
+    for (size_t which = HEAD; which <= TAIL; which++) {
+        *bounds = end_of(ahead->source, which);
+        if (offset >= bounds->start && offset < bounds->end) return &ahead->spans[which];
     }
     const span *before = span_at(ahead, offset - 1);
     uint64_t more = before ? GROWTH * (before->end - before->start) : STRAY_BYTES;
@@ -83,13 +123,8 @@ static maploc_status read_through(ml_read_ahead *ahead, ml_fetch_fn fetch, unsig
                 return fetch(ahead->source, buffer, nbytes, offset, stop, error);
             span fresh;
             found = choose_span(ahead, nbytes, offset, &fresh);
-            size_t length = fresh.end - fresh.start;
-            assert(length > 0 && fresh.start <= offset && offset < fresh.end);
-            free(found->bytes);
-            *found = (span){.bytes = fresh.bytes = malloc(length)};
-            if (!found->bytes) return ml_fail_memory(error);
-            ML_TRY(fetch(ahead->source, fresh.bytes, length, fresh.start, stop, error));
-            *found = fresh;
+            assert(fresh.start <= offset && offset < fresh.end);
+            ML_TRY(fill(found, fresh, fetch, ahead->source, stop, error));
         }
         size_t part = ml_min(nbytes, found->end - offset);
         memcpy(buffer, found->bytes + (offset - found->start), part);
@@ -105,10 +140,41 @@ maploc_status ml_read_ahead_read(ml_read_ahead *ahead, ml_fetch_fn fetch, const 
                                  maploc_error *error) {
     if (source->read_bytes == 0 || !atomic_exchange(&ahead->available, false))
         return fetch(source, buffer, nbytes, offset, stop, error);
-    if (ahead->source != source) empty(ahead);
-    ahead->source = source;
+    if (ahead->source != source) turn_to(ahead, source);
     maploc_status status = read_through(ahead, fetch, buffer, nbytes, offset, stop, error);
     if (status != MAPLOC_OK) empty(ahead);
+    ahead->available = true;
+    return status;
+}
+
+typedef struct preparation {
+    ml_read_ahead *ahead;
+    ml_fetch_fn fetch;
+} preparation;
+
+static maploc_status prepare_one(size_t position, const ml_stop *stop, void *user,
+                                 maploc_error *error) {
+    const preparation *all = user;
+    const ml_source *source = all->ahead->prepared[position].source;
+    span *spans = all->ahead->prepared[position].spans;
+    if (!source) return MAPLOC_OK;
+    maploc_status status =
+        fill(&spans[HEAD], end_of(source, HEAD), all->fetch, source, stop, error);
+    /* Only a zip archive is read from its end. */
+    if (status == MAPLOC_OK && spans[HEAD].end >= 2 && memcmp(spans[HEAD].bytes, "PK", 2) == 0)
+        status = fill(&spans[TAIL], end_of(source, TAIL), all->fetch, source, stop, error);
+    if (status != MAPLOC_OK) ml_error_in_file(error, source->name);
+    return status;
+}
+
+maploc_status ml_read_ahead_prepare(ml_read_ahead *ahead, ml_fetch_fn fetch,
+                                    const ml_source *const *sources, size_t count,
+                                    maploc_error *error) {
+    assert(count <= ML_MOST_TOGETHER);
+    if (count < 2 || !atomic_exchange(&ahead->available, false)) return MAPLOC_OK;
+    drop_prepared(ahead, NULL);
+    for (size_t i = 0; i < count; i++) ahead->prepared[i].source = sources[i];
+    maploc_status status = ml_together(count, prepare_one, &(preparation){ahead, fetch}, error);
     ahead->available = true;
     return status;
 }

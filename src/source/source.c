@@ -4,6 +4,7 @@
 #include "source/handle.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,10 +51,16 @@ static void take_facts(ml_source *source) {
     source->has_descriptor = source->handle->file.descriptor >= 0;
 }
 
+static maploc_status reach(const ml_source *source, const ml_stop *stop, maploc_error *error) {
+    ML_TRY(in_file(source, ml_handle_hold(source->handle, stop, error), error));
+    ml_handle_let_go(source->handle);
+    return MAPLOC_OK;
+}
+
 static maploc_status open_now(ml_store *store, const char *beside, const char *name,
-                              ml_source **source, maploc_error *error) {
+                              const ml_stop *stop, ml_source **source, maploc_error *error) {
     ML_TRY(new_file(store, beside, name, source, error));
-    maploc_status status = ml_source_reach(*source, error);
+    maploc_status status = reach(*source, stop, error);
     if (status == MAPLOC_OK) {
         take_facts(*source);
     } else {
@@ -65,7 +72,7 @@ static maploc_status open_now(ml_store *store, const char *beside, const char *n
 
 maploc_status ml_source_open(ml_store *store, const char *path, ml_source **source,
                              maploc_error *error) {
-    return open_now(store, "", path, source, error);
+    return open_now(store, "", path, NULL, source, error);
 }
 
 ml_store *ml_source_store(const ml_source *source) {
@@ -75,7 +82,33 @@ ml_store *ml_source_store(const ml_source *source) {
 maploc_status ml_source_open_beside(const ml_source *other, const char *name, ml_source **source,
                                     maploc_error *error) {
     assert(ml_source_store(other));
-    return open_now(other->handle->store, other->name, name, source, error);
+    return open_now(other->handle->store, other->name, name, NULL, source, error);
+}
+
+size_t ml_source_batch_size(const ml_source *source, uint32_t threads) {
+    if (source->concurrency == 0) return 1;
+    return ml_min(threads ? threads : source->concurrency, ML_MOST_TOGETHER);
+}
+
+typedef struct batch {
+    const ml_source *other;
+    const char *const *names;
+    ml_source **sources;
+} batch;
+
+static maploc_status open_of_batch(size_t position, const ml_stop *stop, void *user,
+                                   maploc_error *error) {
+    const batch *all = user;
+    maploc_status status = open_now(all->other->handle->store, all->other->name,
+                                    all->names[position], stop, &all->sources[position], error);
+    return error->system_error == ENOENT ? MAPLOC_OK : status;
+}
+
+maploc_status ml_source_open_batch(const ml_source *other, const char *const *names, size_t count,
+                                   ml_source **sources, maploc_error *error) {
+    assert(ml_source_store(other));
+    for (size_t i = 0; i < count; i++) sources[i] = NULL;
+    return ml_together(count, open_of_batch, &(batch){other, names, sources}, error);
 }
 
 maploc_status ml_source_defer_beside(const ml_source *other, const char *name, uint64_t size,
@@ -88,10 +121,7 @@ maploc_status ml_source_defer_beside(const ml_source *other, const char *name, u
 }
 
 maploc_status ml_source_reach(const ml_source *source, maploc_error *error) {
-    if (!source->handle) return MAPLOC_OK;
-    ML_TRY(in_file(source, ml_handle_hold(source->handle, NULL, error), error));
-    ml_handle_let_go(source->handle);
-    return MAPLOC_OK;
+    return source->handle ? reach(source, NULL, error) : MAPLOC_OK;
 }
 
 const char *ml_source_identity(const ml_source *source) {
@@ -192,6 +222,13 @@ maploc_status ml_source_read_until(const ml_source *source, void *buffer, size_t
 maploc_status ml_source_read(const ml_source *source, void *buffer, size_t nbytes, uint64_t offset,
                              maploc_error *error) {
     return ml_source_read_until(source, buffer, nbytes, offset, NULL, error);
+}
+
+maploc_status ml_source_prepare_batch(const ml_source *other, const ml_source *const *sources,
+                                      size_t count, maploc_error *error) {
+    assert(ml_source_store(other));
+    if (other->read_bytes == 0) return MAPLOC_OK;
+    return ml_read_ahead_prepare(&other->handle->store->read_ahead, fetch, sources, count, error);
 }
 
 void ml_source_close(ml_source *source) {

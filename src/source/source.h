@@ -44,6 +44,20 @@ maploc_status ml_source_defer_beside(const ml_source *other, const char *name, u
                                      ml_source **source, maploc_error *error);
 maploc_status ml_source_reach(const ml_source *source, maploc_error *error);
 
+/* Where round trips are slow, files are opened in batches. This is how many to take at once: 1 for
+ * a store that names no concurrency, and at most ML_MOST_TOGETHER. */
+size_t ml_source_batch_size(const ml_source *source, uint32_t threads);
+
+/* As ml_source_open_beside for each name. A file that is missing is no failure, and gives NULL.
+ * Close the sources after a failure too. */
+maploc_status ml_source_open_batch(const ml_source *other, const char *const *names, size_t count,
+                                   ml_source **sources, maploc_error *error);
+
+/* While opening: fetches what will be read first of these files beside `other`. Each may be NULL.
+ */
+maploc_status ml_source_prepare_batch(const ml_source *other, const ml_source *const *sources,
+                                      size_t count, maploc_error *error);
+
 /* Equal for two names of one file, or "" where the store does not tell. For use while opening. */
 const char *ml_source_identity(const ml_source *source);
 

@@ -5,22 +5,28 @@
     /ORG/NAME/resolve/REVISION/PATH  the Hub, as huggingface_hub's file_download.py and hf_api.py expect it
     /api/models/ORG/NAME/revision/REVISION
 
-Usage: server.py FOLDER, which prints its address and serves until its input ends.
+Usage: server.py COMMAND..., which finds the address in AWS_ENDPOINT_URL.
 """
 
-import contextlib
 import json
 import os
+import random
 import re
 import socket
 import struct
+import subprocess
 import sys
 import threading
+import zipfile
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import parse_qs, quote, unquote
 from xml.sax.saxutils import escape
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "bench"))
+from plain_files import nbytes, state_pickle
 
 NOWHERE = "http://127.0.0.1:1"
 
@@ -113,7 +119,7 @@ class Request(BaseHTTPRequestHandler):
         return self.reply(200, f"<ListBucketResult><Prefix>{escape(prefix)}</Prefix>{page}</ListBucketResult>")
 
     def hub(self, repository, revision, path):
-        """A commit's files are those below COMMIT/. JSON is sent on within the Hub, and the rest to a signed address."""
+        """A commit's files lie below COMMIT/. JSON is redirected within the Hub, and the rest to a signed address."""
         server = self.server
         if server.token and self.headers["Authorization"] != f"Bearer {server.token}":
             return self.reply(401, headers={"X-Error-Message": f"Access to model {repository} is restricted."})
@@ -180,7 +186,36 @@ def files_in(folder, prefix=""):
     return {prefix + path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
+def torch_zip(shapes):
+    """bfloat16 tensors of random bits, laid out as torch.save does it: aligned, and each with a data descriptor."""
+    records = {"data.pkl": state_pickle(shapes), "byteorder": b"little"}
+    records |= {f"data/{key}": random.Random(key).randbytes(nbytes(shape)) for key, shape in enumerate(shapes.values())}
+    data = bytearray()
+    stream = SimpleNamespace(write=lambda part: data.extend(part) or len(part), flush=lambda: None)  # it cannot seek
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, content in (records | {"version": b"3\n"}).items():
+            entry = zipfile.ZipInfo(f"archive/{name}")
+            padding = -(len(data) + 30 + len(entry.filename) + 4) % 64
+            entry.extra = b"FB" + struct.pack("<H", padding) + b"Z" * padding
+            archive.writestr(entry, content)
+            entry.extra = b""
+    return bytes(data)
+
+
+def serve_to(command):
+    """The fixtures are the bucket "made" and the Hub's main. /stall.pt stalls in the middle of its weights."""
+    made, commit = Path(__file__).parents[1] / "fixtures/made", "a" * 40
+
+    def intercept(request):
+        if request.name == "echo":
+            return request.reply(403, f"{request.headers['Authorization'][:-8]}, {request.headers['X-Own'][:3]}")
+        return request.name == "stall.pt" and request.span[0] < 600_000 < request.span[1] and request.stall()
+
+    with Server(files_in(made, "made/") | files_in(made, f"{commit}/")) as server:
+        server.revisions["main"], server.intercept = commit, intercept
+        server.files["stall.pt"] = torch_zip({"w": (500_000,)})
+        return subprocess.run(command, env=clean_environment(server.url)).returncode
+
+
 if __name__ == "__main__":
-    with Server(files_in(sys.argv[1])) as running, contextlib.suppress(KeyboardInterrupt):
-        print(running.url, flush=True)
-        sys.stdin.read()
+    sys.exit(serve_to(sys.argv[1:]))
