@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cursor/row_major.h"
 #include "plan/work/expansion.h"
+#include "transfer/chunks.h"
 #include "transfer/transfer.h"
 
 #include <assert.h>
@@ -30,6 +31,23 @@ static maploc_status add_tensor(ml_cursor *cursor, const ml_plan *plan, const ma
                    tensor->name, ml_size_name(limit).text);
 }
 
+static maploc_status open_chunks(ml_cursor *cursor, maploc_error *error) {
+    ml_work work = {.buffers = ML_NEW(&cursor->window_arena, ml_buffer, cursor->count),
+                    .buffer_count = cursor->count},
+            opened;
+    if (!work.buffers) return ml_fail_memory(error);
+    for (size_t i = 0; i < cursor->count; i++)
+        work.buffers[i] = (ml_buffer){.pieces = cursor->tensors[i].pieces.items,
+                                      .piece_count = cursor->tensors[i].pieces.count,
+                                      .destination = ML_TO_CALLER};
+    maploc_status status = ml_open_chunks(&work, &cursor->options, &cursor->arena, &opened, error);
+    if (status != MAPLOC_OK) return confirm(cursor, status, error);
+    for (size_t i = 0; i < cursor->count; i++)
+        cursor->tensors[i].pieces =
+            (ml_pieces){opened.buffers[i].pieces, opened.buffers[i].piece_count};
+    return MAPLOC_OK;
+}
+
 maploc_status ml_cursor_begin(ml_cursor *cursor, const maploc_index *index, const ml_plan *plan,
                               const maploc_tensor *const *tensors, size_t count,
                               const maploc_options *options, maploc_error *error) {
@@ -46,7 +64,7 @@ maploc_status ml_cursor_begin(ml_cursor *cursor, const maploc_index *index, cons
             add_tensor(cursor, plan, tensors ? tensors[i] : &plan->tensors[i], &expansion, error);
     ml_expansion_free(&expansion);
     cursor->assembler.arena = &cursor->window_arena;
-    return status;
+    return status == MAPLOC_OK ? open_chunks(cursor, error) : status;
 }
 
 maploc_status ml_cursor_begin_with_pieces(ml_cursor *cursor, const maploc_index *index,
@@ -58,7 +76,7 @@ maploc_status ml_cursor_begin_with_pieces(ml_cursor *cursor, const maploc_index 
     for (size_t i = 0; i < count; i++)
         cursor->progress.total =
             ml_add_saturating(cursor->progress.total, tensors[i].tensor->nbytes);
-    return MAPLOC_OK;
+    return open_chunks(cursor, error);
 }
 
 static maploc_status cut_part(ml_cursor *cursor, const ml_window_part *part, ml_buffer *buffer,
