@@ -1,0 +1,182 @@
+"""stats, diff, and get of a tensor. What PyTorch says of the fixtures is in numbers.json."""
+
+import json
+import math
+import random
+import struct
+import unittest
+import zlib
+
+from program import MADE, ROOT, ProgramTest, Storage, by_name, tensor
+
+FIXTURES = ROOT / "tests/cli/fixtures"
+A, B = FIXTURES / "numbers-a.pt", FIXTURES / "numbers-b.pt"
+FACTS = json.loads((FIXTURES / "numbers.json").read_text())
+EVERY_DTYPE = ROOT / "tests/fixtures/rare/every-dtype.pt"
+
+
+class NumbersTest(ProgramTest):
+    def assert_near(self, found, wanted, name):
+        if isinstance(wanted, float):
+            self.assertTrue(math.isclose(found, wanted, rel_tol=1e-12, abs_tol=1e-14), f"{name}: {found} {wanted}")
+        else:
+            self.assertEqual(found, wanted, name)
+
+    def safetensors(self, file, **tensors):
+        """Each is a dtype, a shape and bytes."""
+        header, end = {}, 0
+        for name, (dtype, shape, data) in tensors.items():
+            header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [end, end := end + len(data)]}
+        text = json.dumps(header).encode()
+        (self.folder / file).write_bytes(struct.pack("<Q", len(text)) + text + b"".join(t[2] for t in tensors.values()))
+        return self.folder / file
+
+
+class Stats(NumbersTest):
+    def test_figures_are_pytorchs(self):
+        found = {each["name"]: each for each in self.json("stats", A)["tensors"]}
+        self.assertEqual(list(found), list(FACTS["tensors"]))
+        for name, wanted in FACTS["tensors"].items():
+            for key in ("min", "max", "mean", "nan", "inf"):
+                self.assert_near(found[name][key], wanted[key], f"{name} {key}")
+
+    def test_nan_stands_out(self):
+        lines = self.text("stats", A, "--only", "all_nan", "--only", "float32").splitlines()
+        self.assertEqual(["<-- NaN" in line for line in lines[1:3]], [False, True])
+        self.assertEqual(lines[-2:], ["NaN in all_nan", "2 tensors, 1 with NaN, 0 with infinities"])
+
+    def test_a_sum_past_float64_still_has_a_mean(self):
+        path = self.safetensors("large", w=("F64", [16], struct.pack("<d", 1.5e308) * 16))
+        self.assert_near(by_name(self.json("stats", path), "mean")["w"], 1.5e308, "mean")
+
+    def test_rules_apply_and_devices_do_not(self):
+        policy = self.folder / "policy.json"
+        policy.write_text('{"": "cuda:7"}')
+        for flags in ([], ["--policy", policy], ["--map-location", "cuda:5", "--place", "=cuda:3"]):
+            self.assertTrue(self.json("stats", MADE / "state-dict-cuda.pt", *flags)["tensors"])
+        path = self.save({"w": tensor(Storage(bytes(range(6))), (2, 3), (3, 1))})
+        found = self.json("stats", path, "--range", "w=1:1:1", "--rename", "v=w", "--optional")["tensors"][0]
+        self.assertEqual([found[key] for key in ("min", "max", "mean")], [1, 4, 2.5])
+        self.assertIn("warning", self.maploc("stats", path, "--exclude", "w")[1])
+
+    def test_what_has_no_numbers(self):
+        self.assertIn(None, by_name(self.json("stats", MADE / "meta.pt"), "min").values())
+        self.assertIsNone(by_name(self.json("stats", EVERY_DTYPE), "mean")["bits8"])
+
+    def test_ties_are_read_once_and_repeats_are_limited(self):
+        storage = Storage(bytes(range(256)) * 4096)
+        path = self.save({str(i): tensor(storage, (1 << 20,), (1,)) for i in range(100)})
+        self.assertEqual(set(by_name(self.json("stats", path), "mean").values()), {127.5})
+        self.assertTrue(self.json("diff", path, path)["equal"])
+        path = self.save({"w": tensor(Storage(b"x"), (1 << 50,), (0,))})
+        for words in (["stats", path], ["diff", path, path], ["get", path, "w"]):
+            self.assert_fails(1, "--limit max_expanded_bytes", *words)
+        self.assertEqual(self.json("get", path, "w[-2:]"), [120, 120])
+
+
+class Diff(NumbersTest):
+    def test_differences_are_pytorchs(self):
+        for turn, (atol, rtol) in enumerate(FACTS["tolerances"]):
+            found = self.json("diff", A, B, "--atol", atol, "--rtol", rtol, status=1)
+            self.assertEqual(list(by_name(found, "status")), list(FACTS["tensors"]))
+            for each in found["tensors"]:
+                wanted = FACTS["tensors"][each["name"]]
+                self.assertEqual(each["differing"], wanted["differing"][turn], each)
+                self.assert_near(each["max_difference"], wanted["max_difference"], each["name"])
+                self.assertEqual(each["status"] == "values", each["differing"] > 0)
+
+    def test_equal_across_formats(self):
+        for a, b in ((A, A), (MADE / "views.pt", self.folder / "views.safetensors"), (MADE / "meta.pt",) * 2):
+            if not b.exists():
+                self.text("convert", a, b)
+            self.assertRegex(self.text("diff", a, b), r"^Equal: \d+ tensors\n$")
+
+    def test_names_shapes_and_dtypes(self):
+        one, wide = ("U8", [2], b"\1\2"), ("I16", [2], b"\1\0\2\0")
+        a = self.safetensors("a", gone=one, shape=one, dtype=one, same=one)
+        b = self.safetensors("b", same=one, dtype=wide, shape=("U8", [1, 2], b"\1\2"), new=one)
+        wanted = {"gone": "only_in_a", "shape": "shape", "dtype": "dtype", "same": "equal", "new": "only_in_b"}
+        self.assertEqual(by_name(self.json("diff", a, b, status=1), "status"), wanted)
+        self.assertIn("With --atol", self.text("diff", a, b, "--only", "dtype", status=1))
+        self.assertTrue(self.json("diff", a, b, "--only", "dtype", "--atol", "1e-9")["equal"])
+
+    def test_windows_of_two_dtypes_stay_in_step(self):
+        count = 9_000_000  # of int16: more than one thread's window
+        narrow = bytes(random.Random(1).randbytes(1001) * (count // 1001 + 1))[:count]
+        wide = bytearray(2 * count)
+        wide[::2] = narrow
+        wide[-1] = wide[1] = 1
+        tail = ("U8", [3], b"abc")
+        a = self.safetensors("a", w=("U8", [count], narrow), tail=tail)
+        b = self.safetensors("b", tail=tail, w=("I16", [count], wide))
+        for threads in (1, 3):
+            found = self.json("diff", a, b, "--atol", 0.5, "--threads", threads, status=1)
+            self.assertEqual(by_name(found, "differing"), {"w": 2, "tail": 0})
+            self.assertEqual(by_name(found, "max_difference")["w"], 256)
+        mean = by_name(self.json("stats", b, "--threads", 1), "mean")["w"]
+        self.assert_near(mean, (sum(narrow) + 512) / count, "mean")
+
+    def test_a_rule_need_match_in_only_one_file(self):
+        a = self.save({"state": {"module.w": tensor(Storage(b"ab"), (2,), (1,))}})
+        b = self.safetensors("b", w=("U8", [2], b"ab"))
+        self.assertIn("No name is in both", self.text("diff", a, b, status=1))
+        for files in ((a, b), (b, a)):
+            self.assertTrue(self.json("diff", *files, "--root", "state", "--strip-prefix", "module.")["equal"])
+        self.assert_fails(1, "typo", "diff", a, b, "--only", "typo")
+
+    def test_damage_on_either_side_is_an_error(self):
+        path = self.save({"w": tensor(Storage(b"weights!"), (2, 4), (1, 2))})
+        damaged = self.folder / "damaged.pt"
+        damaged.write_bytes(path.read_bytes().replace(b"weights!", b"weightz!"))
+        for words in (["diff", path, damaged], ["diff", damaged, path], ["stats", damaged], ["get", damaged, "w"]):
+            self.assert_fails(1, 'damaged.pt: tensor "w" is damaged', *words)
+
+    def test_wrong_usage(self):
+        for value in ("-1", "nan", "much", ""):
+            self.assert_fails(2, "0 or more", "diff", A, B, f"--atol={value}")
+        self.assert_fails(2, "only one", "diff", "-", "-", input=b"")
+        self.assert_fails(1, "absent", "diff", A, self.folder / "absent")
+
+
+class Get(NumbersTest):
+    def test_values_are_pytorchs(self):
+        for name, wanted in FACTS["tensors"].items():
+            self.assertEqual(zlib.crc32(json.dumps(self.json("get", A, name)).encode()), wanted["values_crc32"], name)
+
+    def test_float4_has_the_values_of_its_specification(self):
+        path = self.safetensors("four", w=("F4", [16], bytes.fromhex("1032547698badcfe")))
+        sizes = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
+        self.assertEqual([x for two in self.json("get", path, "w") for x in two], sizes + [-x for x in sizes])
+
+    def test_subscripts_are_pythons(self):
+        for name in ("transposed", "channels"):
+            whole = self.json("get", A, name)
+            cases = {"1": whole[1], "-1, -2": whole[-1][-2], " 1 : 99 ": whole[1:99], "2:1": [], ":": whole}
+            cases[":2,1:-1"] = [row[1:-1] for row in whole[:2]]
+            for subscript, wanted in cases.items():
+                self.assertEqual(self.json("get", A, f"{name}[{subscript}]"), wanted)
+            self.assertEqual(self.json("get", A, name, "--range", f"{name}=0:1:2"), whole[1:3])
+        self.assert_fails(1, "length 8", "get", A, "transposed[8]")
+        self.assert_fails(1, "has 2 dimensions", "get", A, "transposed[0,0,0]")
+        for subscript in ("[]", "[::2]", "[x]", "[0,]", "[0 1]"):
+            self.assert_fails(2, "START:STOP", "get", A, f"transposed{subscript}")
+        self.assert_fails(2, "cuts", "get", A, "transposed[0]", "--range", "transposed=0:1:2")
+
+    def test_names_that_look_like_more(self):
+        storage = Storage(b"\1\2\3")
+        path = self.save({"w": tensor(storage, (3,), (1,)), "w.scale": tensor(storage, (), ()), "w[0]": 7})
+        self.assertEqual([self.json("get", path, name) for name in ("w[1:]", "w[0]", "w.scale")], [[2, 3], 7, 1])
+        self.assertEqual(self.json("get", path, "v", "--rename", "w=v"), [1, 2, 3])
+        self.assert_fails(1, "the rules rename", "get", path, "w", "--rename", "w=v")
+        self.assertEqual(self.text("get", path, "w", "--raw"), "\1\2\3")
+
+    def test_what_cannot_be_printed(self):
+        self.assert_fails(1, "--raw", "get", EVERY_DTYPE, "bits8")
+        on_meta = next(name for name, low in by_name(self.json("stats", MADE / "meta.pt"), "min").items() if not low)
+        self.assert_fails(1, "saved on meta", "get", MADE / "meta.pt", on_meta)
+        path = self.save({"w": tensor(Storage(b"x"), (1 << 40, 0), (1, 1))})
+        self.assert_fails(1, "limit on output", "get", path, "w")
+
+
+if __name__ == "__main__":
+    unittest.main()
