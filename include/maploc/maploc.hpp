@@ -26,5 +26,6 @@
 #include <maploc/cpp/tensor.hpp>
 #include <maploc/cpp/value.hpp>
 #include <maploc/cpp/workspace.hpp>
+#include <maploc/cpp/write.hpp>
 
 #endif

@@ -104,7 +104,7 @@ static maploc_status copy_all(copier *copy, ml_folder_names *listing, maploc_err
     if (!beside) return ml_fail_memory(error);
     maploc_status status = ml_store_list(ml_source_store(copy->opened), beside, listing, error);
     if (status == MAPLOC_OK) return copy_listed(copy, listing, error);
-    if (status == MAPLOC_ERROR_OUT_OF_MEMORY || status == MAPLOC_ERROR_CANCELLED) return status;
+    if (status != MAPLOC_ERROR_UNSUPPORTED && error->system_error != EACCES) return status;
     ml_error_clear(error);
     for (size_t i = 0; i < ML_COUNT_OF(usual_names); i++)
         ML_TRY(copy_file(copy, usual_names[i], false, error));

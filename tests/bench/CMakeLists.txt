@@ -1,17 +1,18 @@
 # The C programs of the benchmark. tests/bench/run.sh runs it.
 # They link libmaploc.so, so that LD_LIBRARY_PATH can give them another commit's.
-foreach(name maploc layout scale floor)
+foreach(name maploc convert layout scale floor)
   add_executable(bench_${name} ${name}.c)
   target_compile_definitions(bench_${name} PRIVATE _GNU_SOURCE)
   target_compile_options(bench_${name} PRIVATE ${MAPLOC_WARNINGS})
   target_link_options(bench_${name} PRIVATE LINKER:--enable-new-dtags)
 endforeach()
 target_link_libraries(bench_maploc PRIVATE maploc)
+target_link_libraries(bench_convert PRIVATE maploc)
 target_link_libraries(bench_layout PRIVATE maploc)
 target_link_libraries(bench_scale PRIVATE maploc)
 target_link_libraries(bench_floor PRIVATE Threads::Threads PkgConfig::ZLIB)
 
-add_custom_target(bench DEPENDS bench_maploc bench_layout bench_scale bench_floor maploc_program)
+add_custom_target(bench DEPENDS bench_maploc bench_convert bench_layout bench_scale bench_floor maploc_program)
 if(MAPLOC_HAVE_CUDA)
   add_executable(bench_gpu gpu.c)
   target_compile_definitions(bench_gpu PRIVATE _GNU_SOURCE)

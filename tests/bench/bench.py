@@ -13,6 +13,7 @@ from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
+import convert_rows
 import gpu_rows
 import layout_rows
 import rows as cpu_rows
@@ -22,7 +23,7 @@ from gpu_rows import STAGING_MIB, THREADS, GpuRows
 from rows import CPUS, MIB, Row, Rows, Target, within
 from scale import print_scale
 
-KEYS = [*cpu_rows.KEYS, *layout_rows.KEYS, "scale", *gpu_rows.KEYS, "gpu_sweep"]
+KEYS = [*cpu_rows.KEYS, *convert_rows.KEYS, *layout_rows.KEYS, "scale", *gpu_rows.KEYS, "gpu_sweep"]
 NOISE = 1.05  # how much slower than another build still counts as no slower
 SIMULATED = "simulated"  # in place of each figure
 
@@ -71,7 +72,8 @@ def make_cpu_rows(programs: Path, folder: Path, size: float, keys: list[str]) ->
     if not (folder / "facts.json").exists():
         subprocess.run([sys.executable, Path(__file__).with_name("files.py"), folder, str(size)], check=True)
     maker = Rows(programs, folder, json.loads((folder / "facts.json").read_text()))
-    return [row for key in keys for row in getattr(maker, key)()]
+    rows = [row for key in keys if key in cpu_rows.KEYS for row in getattr(maker, key)()]
+    return rows + [convert_rows.make_row(maker) for key in keys if key in convert_rows.KEYS]
 
 
 def add_other_build(row: Row, environment: dict[str, str]) -> None:
@@ -150,7 +152,7 @@ def main() -> int:
     keys = options.rows or [key for key in KEYS if gpu or not key.startswith("gpu")]
     other = {"LD_LIBRARY_PATH": str(options.against.resolve())} if options.against else None
 
-    rows = make_cpu_rows(programs, folder, size, [key for key in keys if key in cpu_rows.KEYS])
+    rows = make_cpu_rows(programs, folder, size, [key for key in keys if key in (*cpu_rows.KEYS, *convert_rows.KEYS)])
     rows += layout_rows.make_rows(programs, folder, size, keys)
     if any(key.startswith("gpu") for key in keys):
         if not gpu:

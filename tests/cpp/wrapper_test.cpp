@@ -446,6 +446,30 @@ void allocator_lasts_until_the_last_release() {
     EXPECT(*out == 0 && out.use_count() == 1);
 }
 
+void writing() {
+    const auto path = std::filesystem::temp_directory_path() /
+                      ("maploc-cpp-" + std::to_string(getpid()) + ".safetensors");
+    const std::uint32_t digest = expected_digest("linear.pt", "fc.weight");
+    maploc::Output output(path);
+    output.metadata = {{"step", "7"}};
+    EXPECT(maploc::convert(maploc::open(fixture("linear.pt")), output).size() == 0);
+    EXPECT(maploc::load(path)["fc.weight"].digest() == digest);
+    EXPECT(maploc::open(path).metadata()["step"].type() == MAPLOC_VALUE_STRING);
+
+    output.format = MAPLOC_OUTPUT_TORCH;
+    output.metadata.clear();
+    maploc::save(maploc::load(fixture("linear.pt"), "cpu"), output, "cuda:3");
+    EXPECT(std::string(maploc::open(path)["fc.weight"]->saved) == "cuda:3");
+
+    const float numbers[] = {1, 2, 3, 4};
+    maploc::save({{"odd", numbers, MAPLOC_FLOAT32, {2}, maploc::cpu(), {2}}}, path);
+    EXPECT(maploc::load(path)["odd"].digest() == digest_of(std::vector<float>{1, 3}));
+    EXPECT_ERROR(
+        MAPLOC_ERROR_ARGUMENT, "stride",
+        maploc::save({{"odd", numbers, MAPLOC_FLOAT32, {2}, maploc::cpu(), {2, 1}}}, path));
+    std::filesystem::remove(path);
+}
+
 void exceptions_from_callbacks() {
     std::string path = fixture("linear.pt");
     int calls = 0;
@@ -474,10 +498,26 @@ void exceptions_from_callbacks() {
 
 int main() {
     int failures = 0;
-    for (auto test :
-         {devices, plain_maps, dict_maps, callback_maps, views, element_types, values, policies,
-          layouts, configs, after_the_load, storages, reports, sources, stores, progress,
-          workspaces, allocator_lasts_until_the_last_release, exceptions_from_callbacks}) {
+    for (auto test : {devices,
+                      plain_maps,
+                      dict_maps,
+                      callback_maps,
+                      views,
+                      element_types,
+                      values,
+                      policies,
+                      layouts,
+                      configs,
+                      after_the_load,
+                      storages,
+                      reports,
+                      sources,
+                      stores,
+                      progress,
+                      workspaces,
+                      writing,
+                      allocator_lasts_until_the_last_release,
+                      exceptions_from_callbacks}) {
         try {
             test();
         } catch (const std::exception &failure) {

@@ -10,7 +10,7 @@ target_link_libraries(faults_support PUBLIC test_support)
 # A sanitizer allocates before it is ready to watch.
 set_source_files_properties(fault.c heap.c PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fno-builtin")
 foreach(call mmap64 munmap pthread_create pthread_join open64 openat64 fstat64 pread64 preadv64 read
-        preadv64v2 write fsync linkat renameat)
+        preadv64v2 write fsync linkat mkdirat renameat)
   target_link_options(faults_support PUBLIC LINKER:--wrap=${call})
 endforeach()
 

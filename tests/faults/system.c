@@ -156,6 +156,10 @@ WRAP(int, linkat, (int folder, const char *from, int to_folder, const char *to, 
     return fails(FAULT_FULL_DISK, ENOSPC) ? -1 : __real_linkat(folder, from, to_folder, to, flags);
 }
 
+WRAP(int, mkdirat, (int folder, const char *path, mode_t mode)) {
+    return fails(FAULT_FULL_DISK, ENOSPC) ? -1 : __real_mkdirat(folder, path, mode);
+}
+
 WRAP(int, renameat, (int folder, const char *from, int to_folder, const char *to)) {
     return fails(FAULT_FULL_DISK, ENOSPC) ? -1 : __real_renameat(folder, from, to_folder, to);
 }

@@ -257,6 +257,8 @@ class Index : public detail::Tensors<maploc_index, maploc_index_close, maploc_in
     }
 
   private:
+    friend struct detail::Writing;
+
     template <class Open, class... Arguments>
     Index(const std::shared_ptr<detail::Reader> &reader, const Options &options, Open open,
           const Arguments &...arguments)

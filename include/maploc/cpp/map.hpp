@@ -19,6 +19,10 @@
 namespace maploc {
 
 namespace detail {
+struct Writing;
+}
+
+namespace detail {
 
 /* A C call that may call back on this thread. It keeps the first exception of a callback. */
 class Call {
@@ -160,6 +164,7 @@ class Map {
 
   private:
     friend class Index;
+    friend struct detail::Writing;
 
     /* The result borrows from this map and from `entries`. */
     maploc_map raw(std::vector<maploc_map_entry> &entries) const {

@@ -12,5 +12,6 @@ int run_placement_cases(void);
 int run_engine_cases(void);
 int run_after_load_cases(void);
 int run_server_cases(void);
+int run_save_cases(void);
 
 #endif

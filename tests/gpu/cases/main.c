@@ -11,5 +11,6 @@ int main(void) {
     failed += run_engine_cases();
     failed += run_after_load_cases();
     failed += run_server_cases();
+    failed += run_save_cases();
     return failed > 0;
 }

@@ -1,0 +1,1 @@
+maploc_add_suites(maploc_internal ${MAPLOC_CUDA_RUNTIME})
