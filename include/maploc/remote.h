@@ -37,6 +37,8 @@ typedef struct maploc_remote_options {
     /* Asked every few milliseconds during each request and wait, also while opening, from any
      * thread, as long as the index or a plan of it lives. True gives MAPLOC_ERROR_CANCELLED. */
     bool (*is_cancelled)(void *user);
+    /* Told of each request that has ended, likewise, with the bytes that it brought. */
+    void (*on_request)(uint64_t nbytes, void *user);
     void *user;
 
     uint64_t range_bytes; /* of one request. MAPLOC_REMOTE_RANGE_BYTES, 8 MiB */

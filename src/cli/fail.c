@@ -3,15 +3,36 @@
 #include "limit.h"
 #include "text.h"
 
+#include <maploc/remote.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
+
+enum {
+    MESSAGE_BYTES = 4096
+};
 
 static void say(const char *lead, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
 
+/* A word of the command line that is repeated may be a signed URL. */
+static void redact_urls(char *message) {
+    for (char *at = message; *at; at++) {
+        if (!maploc_remote_is_url(at)) continue;
+        char word[MESSAGE_BYTES], redacted[MESSAGE_BYTES];
+        size_t length = strcspn(at, " '");
+        snprintf(word, sizeof word, "%.*s", (int)length, at);
+        maploc_remote_redact(word, redacted, sizeof redacted);
+        size_t kept = strlen(redacted);
+        memmove(at + kept, at + length, strlen(at + length) + 1);
+        memcpy(at, redacted, kept);
+    }
+}
+
 static void say(const char *lead, const char *format, va_list arguments) {
-    char message[4096];
+    char message[MESSAGE_BYTES];
     vsnprintf(message, sizeof message, format, arguments);
+    redact_urls(message);
     fputs(lead, stderr);
     print_string(stderr, message);
     fputc('\n', stderr);

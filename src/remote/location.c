@@ -29,15 +29,23 @@ bool maploc_remote_is_url(const char *location) {
     return ml_location_scheme(location, &rest) != ML_SCHEME_NONE;
 }
 
+/* Where the host starts, behind "USER:PASSWORD@". A password may have an unencoded "/": that URL is
+ * malformed, and its error must not show the password either. */
+static const char *skip_user(const char *authority) {
+    const char *end = authority + strcspn(authority, "/?#"), *host = authority;
+    for (const char *at = authority; at < end; at++)
+        if (*at == '@') host = at + 1;
+    const char *colon = *host == '[' ? NULL : memchr(host, ':', (size_t)(end - host));
+    bool is_malformed = colon && colon + 1 + strspn(colon + 1, "0123456789") != end;
+    return is_malformed && strrchr(end, '@') ? strrchr(end, '@') + 1 : host;
+}
+
 void maploc_remote_redact(const char *location, char *text, size_t capacity) {
     if (!location) location = "";
     const char *rest;
     ml_scheme scheme = ml_location_scheme(location, &rest);
-    const char *host = rest;
     /* In hf://, "@" starts a revision. In s3://, "?" is part of a key. */
-    if (scheme == ML_SCHEME_WEB || scheme == ML_SCHEME_S3)
-        for (const char *at = rest; !strchr("/?#", *at); at++)
-            if (*at == '@') host = at + 1;
+    const char *host = scheme == ML_SCHEME_WEB || scheme == ML_SCHEME_S3 ? skip_user(rest) : rest;
     size_t length = scheme == ML_SCHEME_WEB ? strcspn(host, "?#") : strlen(host);
     snprintf(text, capacity, "%.*s%.*s", (int)(rest - location), location, (int)length, host);
 }

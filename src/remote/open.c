@@ -19,14 +19,17 @@ static maploc_status name_of(const ml_site *site, const char *path, const char *
                              "this name leads outside the checkpoint's folder");
 }
 
-/* Services have no folders, only names with a common start. */
-static bool is_folder(ml_site *site, const char *name, maploc_store_call *call) {
+/* Services have no folders, only names with a common start. Leaves the call's error if it is none.
+ */
+static maploc_status refuse_if_folder(ml_site *site, const char *name, maploc_store_call *call) {
     ml_texts texts = {0};
     const char *folder = ml_texts_format(&texts, "%s/", name);
     size_t count = 0;
-    if (!texts.failed) site->service->list(site, folder, false, &count, call);
+    maploc_status status = texts.failed ? ml_request_fail_memory(call)
+                                        : site->service->list(site, folder, false, &count, call);
     ml_texts_free(&texts);
-    return count > 0;
+    if (status != MAPLOC_OK || count == 0) return status;
+    return maploc_store_fail(call, MAPLOC_ERROR_IO, EISDIR, "this is a folder");
 }
 
 static maploc_status open_path(const char *path, maploc_store_file *file, maploc_store_call *call,
@@ -36,9 +39,8 @@ static maploc_status open_path(const char *path, maploc_store_file *file, maploc
     ML_REMOTE_TRY(name_of(site, path, &name, call));
     bool is_missing = false;
     maploc_status status = ml_remote_file_open(site, name, file, &is_missing, call);
-    if (is_missing && site->service->list && strcmp(path, site->path) == 0 &&
-        is_folder(site, name, call))
-        return maploc_store_fail(call, MAPLOC_ERROR_IO, EISDIR, "this is a folder");
+    if (is_missing && site->service->list && strcmp(path, site->path) == 0)
+        ML_REMOTE_TRY(refuse_if_folder(site, name, call));
     return status;
 }
 

@@ -42,12 +42,17 @@ static void hide_query(char *text, const char *url, ml_texts *texts) {
     }
 }
 
-/* The queries and the users of any addresses in the text. */
-static void hide_in_addresses(char *text) {
-    for (char *at = text; (at = strchr(at, '?'));) {
-        at++;
+/* The word that follows `lead`. */
+static void hide_after(char *text, const char *lead) {
+    for (char *at = text; (at = strstr(at, lead));) {
+        at += strlen(lead);
         memset(at, '*', strcspn(at, " \t\r\n\"'<"));
     }
+}
+
+/* The queries and the users of any addresses in the text. */
+static void hide_in_addresses(char *text) {
+    hide_after(text, "?");
     for (char *at = text; (at = strchr(at, '@')); at++) {
         char *start = at;
         while (start > text && !strchr(" \t\r\n\"'/", start[-1])) start--;
@@ -91,6 +96,8 @@ const char *ml_reason_of(const ml_site *site, const char *url, const ml_reply *r
     hide_query(text, url, texts);
     hide_query(text, site->query, texts);
     hide_in_addresses(text);
+    hide_after(text, "Basic ");
+    hide_after(text, "Signature=");
     tidy(text);
     return texts->failed ? "" : text;
 }

@@ -68,6 +68,7 @@ static bool get_once(ml_request *request, attempt *now, const char *endpoint, co
         get.headers[1] = ml_texts_format(&now->texts, "Range: bytes=%" PRIu64 "-%" PRIu64,
                                          request->offset, request->end - 1);
     ml_http_get(&site->connections, &get, &now->reply, &now->texts);
+    if (site->settings.on_request) site->settings.on_request(now->reply.taken, site->settings.user);
     request->status = now->reply.status;
     if (request->status) site->has_answered = true;
     if (!site->service->learn) return false;

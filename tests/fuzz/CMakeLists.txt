@@ -1,8 +1,10 @@
-add_library(fuzz_support STATIC exercise.c input.c)
+set(remote_parsers location.c scan.c texts.c) # these need no libcurl
+list(TRANSFORM remote_parsers PREPEND ${PROJECT_SOURCE_DIR}/src/remote/)
+add_library(fuzz_support STATIC exercise.c input.c ${remote_parsers})
 target_link_libraries(fuzz_support PUBLIC test_support PkgConfig::LIBZIP)
 
 add_custom_target(fuzzers)
-foreach(program container pickle shards json policy remap)
+foreach(program container pickle shards json policy remap replies)
   add_executable(replay_${program} ${program}.c replay.c)
   target_link_libraries(replay_${program} PRIVATE fuzz_support maploc_internal ${MAPLOC_CUDA_RUNTIME})
   if(MAPLOC_SANITIZE MATCHES "fuzzer")

@@ -16,7 +16,7 @@ UNREAD = (".debug_pkl", "serialization_id", "version")
 
 # Each target's program. "records" is a zip archive that the target builds, so that edits reach pickles and code.
 PROGRAMS = dict.fromkeys(["zip", "records", "legacy", "tar", "plain", "safetensors"], "container")
-PROGRAMS |= {name: name for name in ["pickle", "shards", "json", "policy", "remap"]}
+PROGRAMS |= {name: name for name in ["pickle", "shards", "json", "policy", "remap", "replies"]}
 
 GLOBAL = re.compile(rb"(torch|numpy|builtins|collections|copyreg|_codecs|__main__)\.[\w.]+")
 OTHER_VALUES = [b"N", b"\x88", b")", b"]", b"}", b"\x8f", b"F1\n", b"C\1a", b"Vmeta\n", b"Vcuda:1\n", b"cm\nC\n)R"]
@@ -109,6 +109,9 @@ def find_seeds():
     numbers = [0, -1, 2**70, 1.5e-300, float("nan"), float("-inf"), True, None]
     document = {"n": numbers, "s": "é\0\n😀\ud800", "o": {str(key): [{}] for key in range(20)}}
     yield from (("json", json.dumps(document, indent=indent).encode()) for indent in (None, 1))
+    yield "replies", json.dumps({"error": "é😀\n", "sha": "a", "siblings": [{"rfilename": "a/b"}]}).encode()
+    yield "replies", b"<Code>A&amp;B</Code><Message>&#233;&#x1F600; http://a:b@c/?d=e</Message><Key>a/b</Key>"
+    yield "replies", b"https://user:pass@host:1/path?query#part"
     yield from (("policy", json.dumps(policy).encode()) for policy in json.loads((HERE / "policies.json").read_text()))
 
 

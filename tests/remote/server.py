@@ -202,18 +202,27 @@ def torch_zip(shapes):
     return bytes(data)
 
 
+def misbehave(request):
+    """By the name that is asked for."""
+    if request.name == "echo":
+        return request.reply(403, f"{request.headers['Authorization']} and {request.headers['X-Own']}")
+    if request.name == "busy":
+        return request.reply(503, headers={"Retry-After": 250})
+    if request.name == "fork.pt" and request.span[1] > 600_000 > request.span[0]:
+        opened = next(seen for seen in request.server.log if seen.name == request.name)
+        return opened.port == request.client_address[1] and request.reply(403)
+    stalls = request.name == "silent" or (request.name == "stall.pt" and request.span[0] < 600_000 < request.span[1])
+    return stalls and request.stall()
+
+
 def serve_to(command):
-    """The fixtures are the bucket "made" and the Hub's main. /stall.pt stalls in the middle of its weights."""
-    made, commit = Path(__file__).parents[1] / "fixtures/made", "a" * 40
-
-    def intercept(request):
-        if request.name == "echo":
-            return request.reply(403, f"{request.headers['Authorization'][:-8]}, {request.headers['X-Own'][:3]}")
-        return request.name == "stall.pt" and request.span[0] < 600_000 < request.span[1] and request.stall()
-
-    with Server(files_in(made, "made/") | files_in(made, f"{commit}/")) as server:
-        server.revisions["main"], server.intercept = commit, intercept
-        server.files["stall.pt"] = torch_zip({"w": (500_000,)})
+    """The fixtures are the bucket "made" and the Hub's main. A bucket and a revision "small" have one file."""
+    made, main, small = Path(__file__).parents[1] / "fixtures/made", "a" * 40, "b" * 40
+    files = files_in(made, "made/") | files_in(made, f"{main}/")
+    files |= dict.fromkeys(["small/model.pt", f"{small}/model.pt"], torch_zip({"w": (8,)}))
+    files |= dict.fromkeys(["stall.pt", "fork.pt"], torch_zip({"w": (500_000,)}))
+    with Server(files) as server:
+        server.revisions, server.intercept = {"main": main, "small": small}, misbehave
         return subprocess.run(command, env=clean_environment(server.url)).returncode
 
 

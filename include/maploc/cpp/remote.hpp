@@ -17,6 +17,12 @@
 
 namespace maploc {
 
+/* Any thread may use it. It must outlive the index and its plans. */
+struct RemoteTraffic {
+    std::atomic<std::uint64_t> requests{0}, nbytes{0}; /* so far */
+    std::atomic<bool> cancelled{false};                /* ends all requests while it is true */
+};
+
 /* What is empty or 0 comes from the variables, the files or the defaults. */
 struct RemoteOptions {
     std::string endpoint, ca_file;
@@ -25,8 +31,7 @@ struct RemoteOptions {
     std::string access_key, secret_key, session_token, region, profile;
     bool anonymous = false;
 
-    /* Cancels all requests while it is true. It must outlive the index and its plans. */
-    std::atomic<bool> *cancelled = nullptr;
+    RemoteTraffic *traffic = nullptr;
 
     std::uint64_t range_bytes = 0, max_download_bytes = 0;
     std::uint32_t concurrency = 0, attempts = 0;
@@ -52,10 +57,16 @@ inline maploc_index *open_remote(const char *location, const maploc_options *opt
     raw.session_token = remote->session_token.c_str();
     raw.region = remote->region.c_str();
     raw.profile = remote->profile.c_str();
-    raw.is_cancelled = [](void *flag) {
-        return flag != nullptr && static_cast<std::atomic<bool> *>(flag)->load();
-    };
-    raw.user = remote->cancelled;
+    raw.user = remote->traffic;
+    if (remote->traffic != nullptr) {
+        raw.is_cancelled = [](void *user) {
+            return static_cast<RemoteTraffic *>(user)->cancelled.load();
+        };
+        raw.on_request = [](std::uint64_t nbytes, void *user) {
+            static_cast<RemoteTraffic *>(user)->requests++;
+            static_cast<RemoteTraffic *>(user)->nbytes += nbytes;
+        };
+    }
     raw.range_bytes = remote->range_bytes;
     raw.max_download_bytes = remote->max_download_bytes;
     raw.concurrency = remote->concurrency;
