@@ -1,5 +1,6 @@
 """peer.py WAY DEVICE FILE: one timed load by PyTorch or safetensors. It speaks as measure.h does."""
 
+import importlib
 import json
 import re
 import sys
@@ -22,7 +23,15 @@ def cloned(state: State) -> State:
     return {name: tensor.clone() for name, tensor in state.items()}
 
 
+def streamed(url: str, device: str) -> State:
+    """The streamer uses its buffers again, so each tensor is cloned."""
+    with sys.modules["runai_model_streamer"].SafetensorsStreamer() as streamer:
+        streamer.stream_file(url, device=device)
+        return {name: tensor.clone() for name, tensor in streamer.get_tensors()}
+
+
 WAYS = {
+    "runai": streamed,
     "load": lambda path, device: torch.load(path, map_location=device),
     "map": lambda path, device: torch.load(path, map_location=device, mmap=True),
     "map-clone": lambda path, device: cloned(torch.load(path, map_location=device, mmap=True)),
@@ -46,6 +55,8 @@ def peak_bytes() -> int:
 
 def main(way: str, device: str, path: str) -> None:
     warnings.simplefilter("ignore")
+    if way == "runai":  # before the clock starts
+        importlib.import_module("runai_model_streamer")
     settle = torch.get_device_module(device).synchronize
     torch.ones(1).to(device)  # makes a GPU's context before the clock starts
     settle()
