@@ -17,6 +17,7 @@
 
 #include <maploc/cpp/checkpoint.hpp>
 #include <maploc/cpp/config.hpp>
+#include <maploc/cpp/cursor.hpp>
 #include <maploc/cpp/device.hpp>
 #include <maploc/cpp/layout.hpp>
 #include <maploc/cpp/map.hpp>

@@ -89,7 +89,8 @@ maploc_status ml_inventory_add_archives(ml_inventory *inventory, const maploc_in
         ML_TRY(add_file(inventory, (const ml_source *const *)index->sources.items, &limits, error));
     for (size_t i = 0; i < catalog->storages.count; i++) {
         const ml_record *record = &catalog->storages.items[i].record;
-        if (record->source) ML_TRY(add_file(inventory, &record->source, &limits, error));
+        if (record->source && !record->chunk)
+            ML_TRY(add_file(inventory, &record->source, &limits, error));
     }
     return MAPLOC_OK;
 }

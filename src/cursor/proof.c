@@ -7,6 +7,7 @@
 #include "base/report.h"
 #include "cursor/inventory.h"
 #include "cursor/progress.h"
+#include "transfer/chunks.h"
 #include "transfer/transfer.h"
 
 #include <string.h>
@@ -195,9 +196,22 @@ static void sum_up_tensors(const ml_plan *plan, soundness *worst, maploc_proof *
             share_of(proof, worst[tensor->storage])->tensors++;
 }
 
+/* The plan's buffers, those on meta too, with the records that their chunks really have. */
+static maploc_status open_work(prover *in, const ml_plan *plan, ml_work *opened) {
+    ml_arena *arena = &in->inventory.arena;
+    ml_work work = plan->work;
+    work.buffers = ml_arena_copy(arena, work.buffers, work.buffer_count * sizeof *work.buffers);
+    if (!work.buffers) return ml_fail_memory(in->error);
+    for (size_t i = 0; i < work.buffer_count; i++) work.buffers[i].destination = ML_TO_CALLER;
+    maploc_options options = ml_progress_next(&in->progress, 0);
+    options.verify = MAPLOC_VERIFY_ALWAYS;
+    return ml_open_chunks(&work, &options, arena, opened, in->error);
+}
+
 static maploc_status prove(prover *in, const maploc_index *index, const ml_plan *plan,
                            bool whole_file, maploc_proof *proof, maploc_report *damage) {
-    const ml_work work = plan->work;
+    ml_work work;
+    ML_TRY(open_work(in, plan, &work));
     soundness *worst = ML_NEW(&in->inventory.arena, soundness, work.buffer_count);
     if (!worst || !visit_buffers(in, &work, worst)) return ml_fail_memory(in->error);
     if (whole_file)

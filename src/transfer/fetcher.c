@@ -89,14 +89,15 @@ static maploc_status read_into(ml_fetcher *fetcher, const ml_record *record, uns
                                size_t nbytes, uint64_t at, maploc_error *error) {
     if (!record->deflated)
         return ml_source_read_until(record->source, memory, nbytes, at, fetcher->stop, error);
-    /* The next window goes on where this one ends. */
+    /* The next window goes on where this one ends, unless that place outweighs the record. */
+    bool goes_on = fetcher->windows && record->size > ML_CHUNK_BYTES;
     ml_record_reader *reader =
-        fetcher->windows ? &ml_windows_find(fetcher->windows, record)->reader : &fetcher->reader;
+        goes_on ? &ml_windows_find(fetcher->windows, record)->reader : &fetcher->reader;
     uint64_t start = at - record->offset;
     reader->stop = fetcher->stop;
     maploc_status status = ml_record_read(reader, record, memory, nbytes, start, error);
     reader->stop = NULL;
-    if (fetcher->windows && start + nbytes == record->size) ml_record_reader_free(reader);
+    if (goes_on && start + nbytes == record->size) ml_record_reader_free(reader);
     return status;
 }
 

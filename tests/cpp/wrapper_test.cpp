@@ -494,6 +494,26 @@ void exceptions_from_callbacks() {
     EXPECT(maploc::load(path, catches_its_own).size() == 2);
 }
 
+void cursors() {
+    const char *path = FIXTURES "/made/views.pt";
+    const maploc::Plan plan = maploc::open(path).plan("meta");
+    const maploc::Checkpoint model = maploc::load(path);
+    std::string values;
+    for (maploc::Cursor cursor(plan, {plan["base"]}, 64); cursor.next();)
+        for (const maploc_part &part : cursor)
+            values.append(static_cast<const char *>(part.data), part.nbytes);
+    EXPECT(values == std::string(static_cast<const char *>(model["base"]->data), 192));
+    EXPECT(maploc::Cursor(plan).next() &&
+           !maploc::Cursor(plan, std::vector<maploc::Tensor>()).next());
+    const maploc::Proof proof(plan);
+    EXPECT(proof.damage.ok() && proof.verified.tensors > 0 && proof.unverified.records == 0);
+
+    maploc::Options stopping;
+    stopping.progress = [](auto, auto) { throw Mine(); };
+    const maploc::Plan stopped = maploc::open(path).plan("meta", stopping);
+    EXPECT_THROWN(Mine, maploc::Cursor(stopped).next());
+}
+
 } // namespace
 
 int main() {
@@ -515,6 +535,7 @@ int main() {
                       stores,
                       progress,
                       workspaces,
+                      cursors,
                       writing,
                       allocator_lasts_until_the_last_release,
                       exceptions_from_callbacks}) {

@@ -168,7 +168,9 @@ class Plan : public detail::Tensors<maploc_plan, maploc_plan_free, maploc_plan_t
     }
 
   private:
+    friend class Cursor;
     friend class Index;
+    friend struct Proof;
     Plan(detail::Owned<maploc_plan, maploc_plan_free> plan,
          std::shared_ptr<detail::Callbacks> callbacks, std::shared_ptr<detail::Reader> reader)
         : Tensors(std::move(plan)), callbacks_(std::move(callbacks)), reader_(std::move(reader)) {}
