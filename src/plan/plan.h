@@ -47,6 +47,7 @@ typedef struct ml_plan {
     maploc_report *warnings; /* a retry's are those of `earlier` */
 
     ml_work work;
+    uint64_t reuses;        /* how often its layout can use a saved tensor anew */
     ml_device_use *devices; /* those with a tensor: GPUs in order, the CPU, meta */
     size_t device_count;
 

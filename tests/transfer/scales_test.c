@@ -2,6 +2,7 @@
  * of the scale is read and held. */
 #include "base/checked.h"
 #include "base/crc32.h"
+#include "piece/box.h"
 #include "transfer/float8.h"
 #include "transfer/kernels.h"
 #include "transfer/scales.h"
@@ -187,6 +188,31 @@ static void only_the_needed_span_of_a_scale_is_read(void **state) {
     assert_int_equal(done, of.piece.count + scale_file.read);
 }
 
+static void partial_blocks_at_the_edge_share_the_reads_of_the_others(void **state) {
+    enum {
+        WIDTH = 128,
+        WHOLE = COLUMNS / WIDTH * WIDTH
+    };
+    static uint16_t values[COUNT];
+    product of = {conversions[0], 48, WIDTH, .rows = ROWS};
+    make_piece(&of);
+    ml_piece pieces[] = {of.piece, of.piece};
+    const ml_axis edge[] = {of.axes[0], of.axes[1], ml_run_axis(COLUMNS - WHOLE)};
+    pieces[0].count = (uint64_t)ROWS * WHOLE;
+    pieces[1].count -= pieces[0].count;
+    pieces[1].from = pieces[1].to = WHOLE;
+    pieces[1].axes = edge;
+    pieces[1].rank = ML_COUNT_OF(edge);
+    ml_buffer buffer = {pieces, 2, ML_TO_CALLER, maploc_cpu(), sizeof values, .name = "result"};
+    maploc_error error;
+    weight_file.read = 0;
+    assert_ok(ml_fill(&(ml_work){.buffers = &buffer, .buffer_count = 1},
+                      &(ml_buffer_data){.data = (unsigned char *)values}, &(maploc_options){0},
+                      &error),
+              error);
+    assert_int_equal(weight_file.read, sizeof weights);
+}
+
 static void a_result_is_verified_only_with_its_scale(void **state) {
     product whole = {conversions[0], 1, 1, .rows = ROWS},
             part = {conversions[0], 1, 2, .rows = ROWS};
@@ -263,6 +289,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         target_case(products_are_rounded_twice_in_any_rounding_mode),
         target_case(only_the_needed_span_of_a_scale_is_read),
+        target_case(partial_blocks_at_the_edge_share_the_reads_of_the_others),
         target_case(a_result_is_verified_only_with_its_scale),
         target_case(windows_read_and_verify_their_part_of_the_scale),
         target_case(many_fine_scales_take_turns_in_bounded_memory),

@@ -53,7 +53,7 @@ static bool add_scale(ml_expansion *total, const ml_scale *scale) {
 }
 
 /* The steps are the caller's, so no file can raise this number. */
-uint64_t ml_expansion_reuses(const maploc_policy *policy) {
+static uint64_t count_reuses(const maploc_policy *policy) {
     uint64_t reuses = 0;
     for (size_t i = 0; policy && i < policy->steps.count; i++) {
         const ml_layout_step *step = &policy->steps.items[i];
@@ -112,7 +112,8 @@ static maploc_status add_cuts(ml_draft *draft, ml_expansion *total, bool *counte
 
 maploc_status ml_limit_expansion(ml_draft *draft) {
     bool *counted = ML_NEW(&draft->scratch, bool, draft->plan->work.buffer_count);
-    ml_expansion total = {.reuses = ml_expansion_reuses(draft->policy), .shares_reads = true};
+    draft->plan->reuses = count_reuses(draft->policy);
+    ml_expansion total = {.reuses = draft->plan->reuses, .shares_reads = true};
     maploc_status status =
         counted ? add_cuts(draft, &total, counted) : ml_fail_memory(draft->error);
     ml_expansion_free(&total);

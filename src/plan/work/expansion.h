@@ -9,7 +9,7 @@
 
 /* Set the first two fields, and zero the rest. */
 typedef struct ml_expansion {
-    uint64_t reuses;   /* see ml_expansion_reuses */
+    uint64_t reuses;   /* a plan's */
     bool shares_reads; /* all pieces are moved in one fill */
 
     ml_table scales;  /* the ids of those that are counted */
@@ -19,9 +19,6 @@ typedef struct ml_expansion {
 } ml_expansion;
 
 uint64_t ml_expansion_limit(const ml_catalog *catalog, const maploc_options *options);
-
-/* How often the steps of a policy, which may be NULL, can use a tensor anew. */
-uint64_t ml_expansion_reuses(const maploc_policy *policy);
 
 /* Borrows the pieces, which are of records. `writes` is false where they go to memory that the
  * caller has set aside, so that only their reads count. False when out of memory. */
