@@ -70,7 +70,9 @@ static void clear_utf8_flags(unsigned char *tail, size_t end, uint64_t offset) {
 }
 
 /* libzip reads a whole directory for each end record in the tail, and thousands would fit. So it
- * gets to see only the last few. */
+ * gets to see only the last few, and none before one that ends the file: those are a tensor's
+ * bytes, and a libzip that has to choose reads every header, and then no longer shows where they
+ * lie. */
 void ml_zip_prepare_tail(unsigned char *tail, size_t nbytes, uint64_t offset) {
     size_t seen = 0, at = nbytes < 8 ? 0 : nbytes - 7;
     for (const unsigned char *found; (found = memrchr(tail, 'P', at));) {
@@ -79,10 +81,13 @@ void ml_zip_prepare_tail(unsigned char *tail, size_t nbytes, uint64_t offset) {
         bool has_locator = at >= LOCATOR_BYTES && memcmp(found - LOCATOR_BYTES, "PK\6\7", 4) == 0;
         bool on_first_disk = memcmp(found + 4, "\0\0\0\0", 4) == 0;
         if (!has_locator && !on_first_disk) continue;
-        if (++seen > MOST_END_RECORDS)
+        if (++seen > MOST_END_RECORDS) {
             tail[at] = 0;
-        else if (ml_within(at, END_BYTES, nbytes))
+        } else if (ml_within(at, END_BYTES, nbytes)) {
             clear_utf8_flags(tail, at, offset);
+            uint64_t comment_bytes = ml_little_endian(found + END_BYTES - 2, 2);
+            if (at + END_BYTES + comment_bytes == nbytes) seen = MOST_END_RECORDS;
+        }
     }
 }
 
