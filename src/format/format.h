@@ -43,6 +43,7 @@ typedef struct ml_format {
     maploc_status (*read)(struct ml_reading *reading, const ml_input *input,
                           struct ml_contents *contents, maploc_error *error);
 
+    bool one_object;  /* a file is one pickled Python object, with the bytes of its storages */
     unsigned devices; /* ML_DEVICES_IN_* */
     ml_rewrite rewrite;
     const char *instead_of_remap; /* the advice that goes with ML_REWRITE_NONE */

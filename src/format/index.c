@@ -36,6 +36,17 @@ maploc_status ml_index_open(ml_source *source, const char *path, const maploc_op
     return status;
 }
 
+maploc_status ml_index_borrow(const maploc_index *origin, maploc_index **index,
+                              maploc_error *error) {
+    maploc_index *made = *index = calloc(1, sizeof *made);
+    if (!made || !ML_PUSH(&made->sources, origin->sources.items[0])) return ml_fail_memory(error);
+    ml_retain(&origin->shared);
+    made->origin = (maploc_index *)origin;
+    ML_TRY(ml_catalog_new(origin->catalog->name, &made->catalog, error));
+    made->catalog->file_bytes = origin->catalog->file_bytes;
+    return MAPLOC_OK;
+}
+
 maploc_status ml_index_confirm(const maploc_index *index, maploc_status status,
                                maploc_error *error) {
     for (size_t i = 0; i < index->sources.count; i++) {
@@ -55,7 +66,9 @@ maploc_status ml_index_check_loadable(const maploc_index *index, maploc_error *e
 
 void ml_index_release(maploc_index *index) {
     if (!index || !ml_release(&index->shared)) return;
-    for (size_t i = 0; i < index->sources.count; i++) ml_source_close(index->sources.items[i]);
+    for (size_t i = index->origin != NULL; i < index->sources.count; i++)
+        ml_source_close(index->sources.items[i]);
+    ml_index_release(index->origin);
     free(index->sources.items);
     ml_catalog_release(index->catalog);
     free(index);

@@ -16,12 +16,17 @@ struct maploc_index {
     const ml_format *format;
     ml_extent legacy_pickle; /* in a legacy file: the one pickle that holds the saved object */
     const char *unloadable;  /* why its values can be read but it cannot be loaded; else NULL */
+    maploc_index *origin;    /* the index that owns the first source; NULL if this one does */
 };
 
 /* Reads the checkpoint in a source, which it takes, on failure too. `path` is as in ml_input, and
  * `options` have been through ml_options_read. Errors name the file. */
 maploc_status ml_index_open(ml_source *source, const char *path, const maploc_options *options,
                             maploc_index **index, maploc_error *error);
+
+/* An empty index, for reading the first file of another one again. Release it on failure too. */
+maploc_status ml_index_borrow(const maploc_index *origin, maploc_index **index,
+                              maploc_error *error);
 
 /* Call it before work that reads the files, with MAPLOC_OK, and after it, with its status. Gives
  * that status, unless a file has changed since it was opened: then that is the error, since it

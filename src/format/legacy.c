@@ -137,6 +137,7 @@ static maploc_status read_legacy(ml_rebuild *rebuild, legacy *in, ml_contents *c
     rebuild->persistent = resolve;
     rebuild->user = in;
     ML_TRY(ml_rebuild_run(rebuild, root, &contents->root));
+    contents->end = ml_add_saturating(in->input.position, in->data_bytes);
     return place_storages(rebuild, in, keys);
 }
 
@@ -201,6 +202,7 @@ static maploc_status read_either(ml_rebuild *rebuild, legacy *in, ml_contents *c
     if (status == MAPLOC_ERROR_CORRUPT && first_byte != ML_OP_PROTO)
         return ml_refuse_file(in->source, rebuild->error);
     if (status != MAPLOC_OK) return status;
+    contents->end = in->input.position;
     return is_magic(first) ? read_legacy(rebuild, in, contents)
                            : read_plain(rebuild, first, contents);
 }

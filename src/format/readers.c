@@ -58,6 +58,7 @@ static const ml_format formats[] = {
     {.name = "zip",
      .landmark = "data.pkl",
      .read = ml_read_archive,
+     .one_object = true,
      .devices = ML_DEVICES_IN_PICKLES,
      .rewrite = ML_REWRITE_ARCHIVE},
     {.name = "model.json",
@@ -72,6 +73,7 @@ static const ml_format formats[] = {
     {.name = "tar",
      .probe = is_tar,
      .read = ml_read_tar,
+     .one_object = true,
      .devices = ML_DEVICES_IN_PICKLES,
      .instead_of_remap = SAVE_AGAIN},
     {.name = "shards",
@@ -82,13 +84,16 @@ static const ml_format formats[] = {
     {.name = "legacy",
      .probe = is_pickle,
      .read = ml_read_pickles,
+     .one_object = true,
      .devices = ML_DEVICES_IN_PICKLES,
      .rewrite = ML_REWRITE_LEGACY},
 };
 
 /* Only its first pickle, once it has been run, tells it from a legacy file: one reader has both. */
-const ml_format ml_plain_pickle_format = {
-    .name = "pickle", .devices = ML_DEVICES_IN_PICKLES, .instead_of_remap = SAVE_AGAIN};
+const ml_format ml_plain_pickle_format = {.name = "pickle",
+                                          .one_object = true,
+                                          .devices = ML_DEVICES_IN_PICKLES,
+                                          .instead_of_remap = SAVE_AGAIN};
 
 /* Leaves `*found` NULL if no row fits. */
 static maploc_status find_format(const ml_input *input, const ml_format **found,

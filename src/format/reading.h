@@ -9,6 +9,9 @@
 #include "format/index.h"
 #include "format/limits.h"
 
+struct ml_node;
+struct ml_rebuild;
+
 typedef struct ml_reading {
     maploc_index *index;
     ml_catalog *catalog;
@@ -16,6 +19,10 @@ typedef struct ml_reading {
     const maploc_options *options; /* never NULL */
     ml_limits limits;              /* they grow with each file that is added */
     unsigned nesting;              /* how many checkpoints lie around the one being read */
+
+    /* Sees a pickle's graph once its values are made, and before it is freed. May be NULL. */
+    maploc_status (*after_run)(struct ml_rebuild *rebuild, struct ml_node *root, void *user);
+    void *after_run_user;
 
     /* The first storage whose record is damaged. It is refused once its tensor has a name. */
     size_t damaged_storage;
@@ -30,6 +37,7 @@ typedef struct ml_contents {
     maploc_value *metadata;  /* may stay NULL */
     ml_extent legacy_pickle; /* as in the index */
     const char *unloadable;  /* as in the index */
+    uint64_t end;            /* of the checkpoint, where other bytes may follow it; else 0 */
 } ml_contents;
 
 /* A tensor as its file describes it. Nothing in it has been checked. */

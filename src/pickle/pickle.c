@@ -240,6 +240,7 @@ static maploc_status push_call(machine *m, ml_node *callable, ml_node *arguments
     ML_TRY(note_event(m, node));
     node->callable = callable;
     node->arguments = arguments;
+    node->variant = m->opcode.code == ML_OP_NEWOBJ || m->opcode.code == ML_OP_NEWOBJ_EX;
     return push(m, node);
 }
 
@@ -309,6 +310,12 @@ static maploc_status literal(machine *m) {
     return push(m, node);
 }
 
+/* Takes the status of the opcode that pushed the node. */
+static maploc_status as_variant(machine *m, maploc_status status) {
+    if (status == MAPLOC_OK) top(m)->variant = true;
+    return status;
+}
+
 static maploc_status persistent(machine *m) {
     if (m->opcode.code == ML_OP_PERSID) ML_TRY(literal(m));
     ML_TRY(require(m, 1));
@@ -352,7 +359,8 @@ static maploc_status step(machine *m) {
     case ML_OP_TUPLE: return marked_container(m, ML_NODE_TUPLE);
     case ML_OP_LIST: return marked_container(m, ML_NODE_LIST);
     case ML_OP_DICT: return marked_container(m, ML_NODE_DICT);
-    case ML_OP_FROZENSET: return marked_container(m, ML_NODE_SET);
+    case ML_OP_FROZENSET: return as_variant(m, marked_container(m, ML_NODE_SET));
+    case ML_OP_BYTEARRAY8: return as_variant(m, literal(m));
     case ML_OP_APPEND: return add_items(m, ML_NODE_LIST, 1);
     case ML_OP_SETITEM: return add_items(m, ML_NODE_DICT, 2);
     case ML_OP_APPENDS: return add_marked_items(m, ML_NODE_LIST);

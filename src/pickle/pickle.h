@@ -42,6 +42,7 @@ typedef struct ml_call_more {
 struct ml_node {
     uint8_t kind;   /* an ml_node_kind */
     uint8_t mark;   /* the user's; starts as 0 */
+    bool variant;   /* a set is frozen, bytes are a bytearray, a call is of its class's __new__ */
     uint32_t count; /* of items. Of a call: how often it stands in the graph's `events` */
     void *user;     /* the user's; starts as NULL */
     union {

@@ -1,5 +1,6 @@
 #include "fuzz/exercise.h"
 
+#include <maploc/object.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -111,11 +112,32 @@ static void check(const maploc_index *index) {
     maploc_plan_free(plan);
 }
 
+/* A binding trusts that each input is an earlier step, and each storage one of the list. */
+static void read_object(const maploc_index *index) {
+    if (!maploc_index_has_object(index)) return;
+    maploc_error error;
+    maploc_object *object = maploc_read_object(index, &unverified, &error);
+    require_outcome(object, &error);
+    if (!object) return;
+    REQUIRE(object->root < object->step_count);
+    for (size_t at = 0; at < object->step_count; at++) {
+        const maploc_step *step = &object->steps[at];
+        if (step->kind == MAPLOC_STEP_STORAGE)
+            REQUIRE(step->as.stored->position < maploc_index_tensor_count(object->storages));
+        for (size_t i = 0; step->kind >= MAPLOC_STEP_TUPLE && i < step->count; i++)
+            REQUIRE(step->as.inputs[i] < at &&
+                    object->steps[step->as.inputs[i]].kind < MAPLOC_STEP_ADD_ITEMS);
+    }
+    maploc_close(load_and_touch(object->storages, &unverified));
+    maploc_object_free(object);
+}
+
 void exercise(maploc_index *index) {
     if (!index) return;
     visit_values(maploc_index_get(index, ""));
     visit_values(maploc_index_metadata(index));
     check(index);
+    read_object(index);
     maploc_close(load_and_touch(index, &unverified));
     maploc_close(
         load_and_touch(index, &(maploc_options){.mmap = true, .verify = MAPLOC_VERIFY_ALWAYS}));

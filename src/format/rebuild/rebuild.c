@@ -58,6 +58,10 @@ void ml_rebuild_set_value(ml_node *node, maploc_value *value) {
     node->user = value;
 }
 
+const maploc_value *ml_rebuild_known(const ml_node *node) {
+    return node->mark == VALUE ? node->user : NULL;
+}
+
 ml_stored *ml_rebuild_stored(const ml_node *node) {
     return node && node->mark == STORED ? node->user : NULL;
 }
@@ -199,7 +203,10 @@ maploc_status ml_rebuild_run(ml_rebuild *rebuild, ml_node *root, maploc_value **
     size_t count = rebuild->graph.events.count; /* a nested file adds events that are not ours */
     for (size_t i = 0; i < count; i++) ML_TRY(run_event(rebuild, rebuild->graph.events.items[i]));
     ML_TRY(ml_rebuild_value(rebuild, root, value));
-    return ml_rebuild_fill(rebuild);
+    ML_TRY(ml_rebuild_fill(rebuild));
+    const ml_reading *reading = rebuild->reading;
+    return reading->after_run ? reading->after_run(rebuild, root, reading->after_run_user)
+                              : MAPLOC_OK;
 }
 
 maploc_status ml_rebuild_block(ml_rebuild *rebuild, const void *data, size_t nbytes,

@@ -83,6 +83,9 @@ void ml_scalar_value(const ml_node *node, maploc_value *value);
 
 void ml_rebuild_set_value(ml_node *node, maploc_value *value);
 
+/* The value that a node has been given, or NULL. */
+const maploc_value *ml_rebuild_known(const ml_node *node);
+
 /* The storage that a node stands for, or NULL. Takes NULL. */
 ml_stored *ml_rebuild_stored(const ml_node *node);
 maploc_status ml_rebuild_set_stored(ml_rebuild *rebuild, ml_node *node, const ml_stored *stored);
