@@ -1,6 +1,6 @@
 # The shared and the static library, from one set of objects.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)
-list(FILTER library_sources EXCLUDE REGEX "^src/cli/")
+list(FILTER library_sources EXCLUDE REGEX "^src/(cli|python)/")
 if(MAPLOC_HAVE_CUDA)
   list(REMOVE_ITEM library_sources src/device/cuda_absent.c)
 else()

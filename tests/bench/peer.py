@@ -1,4 +1,4 @@
-"""peer.py WAY DEVICE FILE: one timed load by PyTorch or safetensors. It speaks as measure.h does."""
+"""peer.py WAY DEVICE FILE: one timed load from Python. It speaks as measure.h does."""
 
 import importlib
 import json
@@ -15,6 +15,9 @@ from torch.jit._serialization import load as jit_load  # PyTorch 2.16 no longer 
 
 with suppress(ImportError):  # the rows that need it look for it first
     from safetensors.torch import load_file
+
+with suppress(ImportError):  # only its own rows have it on the path
+    import maploc
 
 State = dict[str, torch.Tensor]
 
@@ -33,6 +36,7 @@ def streamed(url: str, device: str) -> State:
 WAYS = {
     "runai": streamed,
     "load": lambda path, device: torch.load(path, map_location=device),
+    "maploc": lambda path, device: maploc.load(path, map_location=device),
     "map": lambda path, device: torch.load(path, map_location=device, mmap=True),
     "map-clone": lambda path, device: cloned(torch.load(path, map_location=device, mmap=True)),
     "float32": lambda path, device: {name: t.float() for name, t in torch.load(path, map_location=device).items()},

@@ -44,6 +44,7 @@ MAY_INCLUDE = {
     | {"cursor"},
     "remote": set(),
     "cli": set(),
+    "python": set(),
 }
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]')

@@ -1,0 +1,82 @@
+"""Filling a module in place.
+
+The library writes straight into each parameter that it can. Then load_state_dict runs as usual, on a dict that has
+those parameters themselves, so that it skips their copies. Hooks, versions, missing keys and errors are all its own.
+"""
+
+import collections
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from . import _core
+from ._load import outline, prepare, weights_among
+from ._placement import Policy, plain_policy
+from ._source import FileLike, Source
+from ._torch import library_reaches, wait_for_stream
+
+_CAST_TO = {"float64", "float32", "float16", "bfloat16"}
+
+
+def _fits(own: Any, dtype: str, shape: tuple[int, ...]) -> bool:
+    if type(own) not in (torch.Tensor, torch.nn.Parameter) or own.layout is not torch.strided or own.is_nested:
+        return False
+    own_dtype = str(own.dtype).removeprefix("torch.")
+    converts = own_dtype in _CAST_TO and (dtype in _CAST_TO or dtype.startswith("float8_"))
+    is_plain = own.is_contiguous() and not (own.is_quantized or own.is_conj() or own.is_neg())
+    fits = (own_dtype == dtype or converts) and own.shape == shape and own.numel() > 0
+    return is_plain and fits and library_reaches(own.device)
+
+
+def _overlapping(tensors: Mapping[str, Any]) -> set[str]:
+    """Names of tensors that share some of their bytes, but not all, with another."""
+    spans = sorted((t.data_ptr(), t.data_ptr() + t.nbytes, str(t.dtype), name) for name, t in tensors.items())
+    found, furthest = set(), None
+    for span in spans:
+        if furthest and span[0] < furthest[1] and span[:3] != furthest[:3]:
+            found |= {span[0], furthest[0]}
+        if not furthest or span[1] > furthest[1]:
+            furthest = span
+    return {name for start, _, _, name in spans if start in found}
+
+
+def _bindings(direct: Mapping[str, Any]) -> "list[_core.Binding]":
+    # Of tied parameters the last wins, as it does in load_state_dict.
+    last = {(own.device, own.data_ptr()): name for name, own in direct.items()}
+    for device in {device for device, _ in last}:
+        wait_for_stream(device)
+    return [
+        (name, address, direct[name].nbytes, str(device), str(direct[name].dtype))
+        for (device, address), name in last.items()
+    ]
+
+
+def load_into(module: torch.nn.Module, f: FileLike, strict: bool, policy: Policy) -> Any:
+    source, rules = Source(f), plain_policy(policy)
+    saved = outline(source) if policy is None else None
+    listed = {tensor[0]: tensor for tensor in reversed(_core.tensors(source.handle, rules))}
+    own = module.state_dict(keep_vars=True)
+    direct = {
+        name: tensor
+        for name, tensor in own.items()
+        if name in listed and listed[name][5][2] != "meta" and _fits(tensor, *listed[name][1:3])
+    }
+    for name in _overlapping(direct):
+        del direct[name]
+
+    # The rest is mapped where it can be, so that it takes no memory of its own either.
+    loading = prepare(source, "cpu", False, "torch")
+    loading.mmap = loading.verify_all = source.file is None
+    tensors = loading.tensors(rules, _bindings(direct)) | direct
+
+    state: Any = collections.OrderedDict()
+    if not isinstance(saved, dict):
+        state.update((name, tensors[name]) for name in weights_among([*reversed(listed)], saved))
+        return module.load_state_dict(state, strict=strict)
+    # Extra state, sparse tensors and packed parameters are no single tensor with a name.
+    if any(key not in tensors for key in saved):
+        saved = loading.anything(None)
+    state.update((key, tensors.get(key, value)) for key, value in saved.items())
+    state._metadata = getattr(saved, "_metadata", None)
+    return module.load_state_dict(state, strict=strict)

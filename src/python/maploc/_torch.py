@@ -1,0 +1,272 @@
+"""Tensors for PyTorch. It is imported only for a load that asks for them."""
+
+import functools
+import mmap
+import re
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils.dlpack import from_dlpack
+
+from . import _core
+from ._errors import Error
+from ._framework import Framework, dlpack_device
+from ._inert import Global, Object
+
+_BYTE = (1, 8, 1)  # DLPack's uint8
+_LIBRARY_DEVICES = re.compile(r"cpu(:\d+)?|meta|cuda:\*|auto|balanced|round-robin|.*=.*")
+_NEVER_ALLOWED = {"os", "posix", "nt", "sys", "traceback", "linecache"}
+_new_storage: Callable[..., torch.UntypedStorage] = torch.UntypedStorage
+_BIT_FLIPS = {"conj": torch._C._set_conj, "neg": torch._C._set_neg}
+
+
+@functools.cache
+def _constants() -> dict[str, Any]:
+    kinds = (torch.dtype, torch.qscheme, torch.layout, torch.memory_format)
+    found: dict[str, Any] = {f"torch.{name}": value for name, value in vars(torch).items() if isinstance(value, kinds)}
+    found |= {f"{kind.__module__}.{kind.__name__}": kind for kind in torch._tensor_classes}
+    return found | {
+        "torch.Tensor": torch.Tensor,
+        "torch.Size": torch.Size,
+        "torch.device": torch.device,
+        "torch.nn.parameter.Parameter": torch.nn.Parameter,
+    }
+
+
+@functools.cache
+def _dtype(name: str) -> torch.dtype:
+    dtype = getattr(torch, name, None)
+    if not isinstance(dtype, torch.dtype):
+        raise Error(f"PyTorch {torch.__version__} has no dtype {name}; use a newer one, or cast it with a policy")
+    return dtype
+
+
+class Allocator:
+    """Memory from PyTorch's own allocator, which then counts it and caches it."""
+
+    def __init__(self) -> None:
+        self.storages: dict[int, torch.UntypedStorage] = {}
+
+    def allocate(self, device: str, nbytes: int, alignment: int) -> int:
+        try:
+            storage = _new_storage(nbytes, device=device)
+        except torch.OutOfMemoryError:
+            return 0
+        if storage.data_ptr() % alignment:
+            raise Error(f"PyTorch's allocator gave memory on {device} that is not a multiple of {alignment}", "device")
+        wait_for_stream(storage.device)  # work on that stream may still use what the cache hands out
+        self.storages[storage.data_ptr()] = storage
+        return storage.data_ptr()
+
+    def release(self, address: int) -> None:
+        del self.storages[address]
+
+
+def wait_for_stream(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.current_stream(device).synchronize()
+
+
+def library_reaches(device: torch.device) -> bool:
+    """A build without CUDA sees no GPU, and no build sees those that ROCm calls "cuda"."""
+    return device.type == "cpu" or (device.type == "cuda" and not torch.version.hip and _core.gpu_count() > 0)
+
+
+def _view(untyped: Any, dtype: torch.dtype, offset: int, shape: Any, stride: Any) -> torch.Tensor:
+    return torch.empty(0, dtype=dtype, device=untyped.device).set_(untyped, offset, shape, stride)
+
+
+def _finish(tensor: torch.Tensor, requires_grad: bool, bits: dict[str, bool] | None) -> torch.Tensor:
+    if requires_grad:
+        tensor.requires_grad = True
+    for name in _BIT_FLIPS.keys() & bits if bits else ():
+        _BIT_FLIPS[name](tensor, True)
+    return tensor
+
+
+def _tensor_v2(
+    typed: Any, offset: int, shape: Any, stride: Any, requires_grad: bool = False, hooks: Any = None, bits: Any = None
+) -> torch.Tensor:
+    return _finish(_view(typed._untyped_storage, typed.dtype, offset, shape, stride), requires_grad, bits)
+
+
+def _tensor_v3(
+    typed: Any, offset: int, shape: Any, stride: Any, requires_grad: bool, hooks: Any, dtype: Any, bits: Any = None
+) -> torch.Tensor:
+    return _finish(_view(typed._untyped_storage, dtype, offset, shape, stride), requires_grad, bits)
+
+
+def _meta_tensor(dtype: torch.dtype, shape: Any, stride: Any, requires_grad: bool) -> torch.Tensor:
+    return torch.empty_strided(shape, stride, dtype=dtype, device="meta", requires_grad=requires_grad)
+
+
+def _device_tensor(data: torch.Tensor, dtype: torch.dtype, tag: str, requires_grad: bool) -> torch.Tensor:
+    """The library has placed the data by this tag already."""
+    return _finish(data.detach(), requires_grad, None)
+
+
+def _with_attributes(tensor: Any, state: Any) -> Any:
+    for attributes in state if isinstance(state, tuple) else [state]:
+        for name, value in (attributes or {}).items():
+            setattr(tensor, name, value)
+    return tensor
+
+
+def _parameter(data: Any = None, requires_grad: bool = True, hooks: Any = None, state: Any = None) -> Any:
+    if isinstance(data, Object):
+        return data
+    return _with_attributes(torch.nn.Parameter(data, requires_grad), state)
+
+
+def _quantized(typed: Any, offset: int, shape: Any, stride: Any, quantizer: Any, *rest: Any) -> Any:
+    if isinstance(quantizer, float):  # PyTorch 1.2 has the scale and the zero point as arguments
+        quantizer = (torch.per_tensor_affine, quantizer, rest[0])
+    rebuild: Callable[..., Any] = torch._utils._rebuild_qtensor
+    return rebuild(typed, offset, shape, stride, quantizer, False, None)
+
+
+def _sparse(layout: torch.layout, parts: tuple[Any, ...]) -> torch.Tensor:
+    # Indices that point outside the shape would make later operations read outside their memory.
+    checked = not parts[0].is_meta
+    if layout is not torch.sparse_coo:
+        return torch.sparse_compressed_tensor(*parts, layout=layout, device=parts[2].device, check_invariants=checked)
+    indices, values, shape = parts[:3]
+    is_coalesced = parts[3] if parts[3:] else None
+    return torch.sparse_coo_tensor(
+        indices, values, shape, device=values.device, check_invariants=checked, is_coalesced=is_coalesced
+    )
+
+
+def _nested(buffer: torch.Tensor, shapes: torch.Tensor, strides: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
+    shapes, strides, offsets = shapes.cpu(), strides.cpu(), offsets.cpu()
+    for shape, stride, offset in zip(shapes.tolist(), strides.tolist(), offsets.tolist(), strict=True):
+        buffer.as_strided(shape, stride, offset)  # raises if the part lies outside
+    return torch._nested_view_from_buffer(buffer, shapes, strides, offsets)
+
+
+class Torch(Framework):
+    def __init__(self) -> None:
+        self.allocator = Allocator()
+
+    def refuse_settings(self, mapping: bool) -> None:
+        settings = torch.serialization
+        if settings.get_default_load_endianness() == settings.LoadEndianness.BIG:
+            raise Error("maploc reads a file without a byte order as little-endian; undo set_default_load_endianness")
+        if mapping and settings.get_default_mmap_options() == mmap.MAP_SHARED:
+            raise Error("maploc maps files privately and never writes to them; for MAP_SHARED, use torch.load")
+
+    def choose_allocator(self, devices: list[str]) -> Allocator | None:
+        if not any(device.startswith("cuda") for device in devices):
+            return None
+        if not torch.cuda.is_available():
+            raise Error('this PyTorch cannot use the GPU; load with map_location="cpu"', "no_device")
+        return self.allocator
+
+    def exact_device(self, device: str) -> str:
+        # PyTorch does not always tell CUDA which device is current.
+        return f"cuda:{torch.cuda.current_device()}" if device == "cuda" and torch.cuda.is_available() else device
+
+    def takes_over(self, device: str) -> bool:
+        if _LIBRARY_DEVICES.fullmatch(device):
+            return False
+        if device.startswith("cuda") and (not torch.cuda.is_available() or library_reaches(torch.device("cuda"))):
+            return False
+        try:
+            self.restore(_new_storage(0), device)
+        except (RuntimeError, AssertionError, ValueError, ImportError):
+            return False  # the library then says which tensor it is, and what to do
+        return True
+
+    def restore(self, untyped: Any, device: str) -> Any:
+        restore: Callable[[Any, str], Any] = torch.serialization.default_restore_location
+        return restore(untyped, device)
+
+    def untyped(self, memory: "_core.Memory") -> Any:
+        loan, address, nbytes, device, _ = memory
+        if loan is not None:
+            view = _core.lend(loan, address, dlpack_device(device), _BYTE, (nbytes,), (1,))
+            return from_dlpack(view).untyped_storage()
+        if address not in self.allocator.storages:  # on meta, or without bytes
+            return _new_storage(nbytes if device == "meta" else 0, device=device)
+        storage = self.allocator.storages.pop(address)
+        if storage.nbytes() != nbytes:  # the library rounds up; a slice would hide the storage from record_stream
+            storage.resize_(nbytes)
+        return storage
+
+    def typed(self, untyped: Any, dtype: str, first: int, nbytes: int | None) -> Any:
+        if isinstance(untyped, torch.TypedStorage):  # from a map_location function
+            untyped = untyped._untyped_storage
+        if nbytes is not None and (first or nbytes < untyped.nbytes()):
+            untyped = untyped[first : first + nbytes]
+        make: Callable[..., Any] = torch.TypedStorage
+        return make(wrap_storage=untyped, dtype=_dtype(dtype), _internal=True)
+
+    def tensor(self, typed: Any, offset: int, shape: "_core.Dims", stride: "_core.Dims") -> Any:
+        return _tensor_v2(typed, offset, shape, stride)
+
+    def quantized(self, typed: Any, offset: int, shape: Any, stride: Any, quantizer: tuple[Any, ...]) -> Any:
+        scheme = torch.per_tensor_affine if len(quantizer) == 2 else torch.per_channel_affine
+        return _quantized(typed, offset, shape, stride, (scheme, *quantizer))
+
+    def constant(self, name: str) -> Any:
+        return _constants().get(name)
+
+    def allowed(self) -> dict[str, Any]:
+        found = {}
+        for item in torch.serialization.get_safe_globals():
+            value, name = item if isinstance(item, tuple) else (item, f"{item.__module__}.{item.__qualname__}")
+            if getattr(value, "__module__", None) not in _NEVER_ALLOWED:
+                found[name] = value
+        return found
+
+    def set_state(self, target: Any, state: Any) -> bool:
+        if type(target) is not torch.Tensor:
+            return False
+        typed, *geometry = state
+        target.data = _tensor_v2(typed, *geometry)
+        return True
+
+    def functions(self, target: Callable[[str], str]) -> dict[str, Callable[..., Any]]:
+        def wrapper(kind: Any, dtype: Any, shape: Any, stride: Any, offset: int, layout: Any, *rest: Any) -> Any:
+            if isinstance(kind, Global):
+                return Object(kind.name, (dtype, shape, stride, offset, layout, *rest))
+            device, requires_grad = rest
+            make: Callable[..., Any] = torch.Tensor._make_wrapper_subclass
+            placing = {"layout": layout, "device": target(str(device)), "requires_grad": requires_grad}
+            return make(kind, shape, strides=stride, storage_offset=offset, dtype=dtype, **placing)
+
+        return {
+            "torch.Tensor": lambda: torch.empty(0, device="cpu"),
+            "torch.Size": torch.Size,
+            "torch.device": torch.device,
+            "torch.nn.parameter.Parameter": _parameter,
+            "torch.serialization._get_layout": lambda name: _constants().get(name, Global(name)),
+            "torch._utils._rebuild_tensor": _tensor_v2,
+            "torch._utils._rebuild_tensor_v2": _tensor_v2,
+            "torch._utils._rebuild_tensor_v3": _tensor_v3,
+            "torch._utils._rebuild_meta_tensor_no_storage": _meta_tensor,
+            "torch._utils._rebuild_device_tensor_from_cpu_tensor": _device_tensor,
+            "torch._utils._rebuild_parameter": _parameter,
+            "torch._utils._rebuild_parameter_v2": _parameter,
+            "torch._utils._rebuild_parameter_with_state": _parameter,
+            "torch._utils._rebuild_qtensor": _quantized,
+            "torch._utils._rebuild_sparse_tensor": _sparse,
+            "torch._utils._rebuild_sparse_csr_tensor": _sparse,
+            "torch._utils._rebuild_nested_tensor": _nested,
+            "torch._utils._rebuild_wrapper_subclass": wrapper,
+        }
+
+    def subclass(self, tensor: Any, kind: Any, state: Any) -> Any:
+        if isinstance(kind, Global):
+            inert = tensor if isinstance(tensor, Object) else Object(kind.name, (tensor,))
+            inert.state_ = state
+            return inert
+        if not issubclass(kind, torch.Tensor):
+            raise TypeError(f"{kind} is no class of tensors")
+        if type(tensor) is not kind:
+            tensor = tensor.as_subclass(kind)
+        if type(tensor).__setstate__ is torch.Tensor.__setstate__:
+            return _with_attributes(tensor, state)
+        tensor.__setstate__(state)
+        return tensor
