@@ -1,6 +1,7 @@
 /* Equal bytes need no arithmetic. Others go through vector code first, as in summary.c. */
 #include "difference.h"
 
+#include "avx2.h"
 #include "lanes.h"
 
 #include <assert.h>
@@ -82,6 +83,7 @@ difference compare_numbers(numbers a, numbers b, tolerance allowed) {
     maploc_dtype first = a.of->tensor->dtype, second = b.of->tensor->dtype;
     difference total = {0};
     if (have_same_bytes(&a, &b)) return total;
+    compare_with_avx2(&total, &a, &b, allowed);
     while (a.count > 0) {
         numbers x = take_numbers(&a, BATCH), y = take_numbers(&b, BATCH);
         if (kind_of(first) == COMPLEX || kind_of(second) == COMPLEX)

@@ -2,6 +2,7 @@
  * were, and if not, the batch is gone through again one number at a time. */
 #include "summary.h"
 
+#include "avx2.h"
 #include "lanes.h"
 
 #include <math.h>
@@ -69,6 +70,7 @@ static bool add_at_once(summary *total, const double *batch, size_t count, bool 
 summary summarize(numbers some) {
     maploc_dtype dtype = some.of->tensor->dtype;
     summary total = {0};
+    summarize_with_avx2(&total, &some);
     while (some.count > 0) {
         numbers batch = take_numbers(&some, BATCH);
         double decoded[2 * BATCH];
