@@ -58,7 +58,7 @@ maploc_status ml_cursor_begin(ml_cursor *cursor, const maploc_index *index, cons
     cursor->tensors = ML_NEW(&cursor->arena, ml_cursor_tensor, count);
     maploc_status status =
         cursor->tensors ? confirm(cursor, MAPLOC_OK, error) : ml_fail_memory(error);
-    ml_expansion expansion = {.reuses = plan->reuses};
+    ml_expansion expansion = {.reuses = plan ? plan->reuses : 0};
     for (size_t i = 0; i < count && status == MAPLOC_OK; i++)
         status =
             add_tensor(cursor, plan, tensors ? tensors[i] : &plan->tensors[i], &expansion, error);
