@@ -9,8 +9,8 @@
 #include <string.h>
 
 /* Takes the source. */
-static maploc_index *open_source(ml_source *source, const maploc_options *given,
-                                 maploc_error *error) {
+static maploc_index *open_chosen(ml_source *source, const ml_rank_files *folder,
+                                 const maploc_options *given, maploc_error *error) {
     maploc_options options;
     if (ml_options_read(given, &options, error) != MAPLOC_OK) {
         ml_error_in_file(error, source->name);
@@ -18,9 +18,13 @@ static maploc_index *open_source(ml_source *source, const maploc_options *given,
         return NULL;
     }
     maploc_index *index;
-    const char *path = ml_source_store(source) ? source->name : NULL;
-    if (ml_index_open(source, path, &options, &index, error) == MAPLOC_OK) ml_error_clear(error);
+    if (ml_index_open(source, folder, &options, &index, error) == MAPLOC_OK) ml_error_clear(error);
     return index;
+}
+
+static maploc_index *open_source(ml_source *source, const maploc_options *given,
+                                 maploc_error *error) {
+    return open_chosen(source, NULL, given, error);
 }
 
 static maploc_index *refuse_argument(const char *what, maploc_error *error) {
@@ -29,13 +33,14 @@ static maploc_index *refuse_argument(const char *what, maploc_error *error) {
 }
 
 static maploc_status open_file_or_folder(ml_store *store, const char *path, bool is_folder,
-                                         ml_source **source, maploc_error *error) {
+                                         ml_source **source, ml_rank_files *ranks,
+                                         maploc_error *error) {
     if (!is_folder) {
         maploc_status status = ml_source_open(store, path, source, error);
         if (status == MAPLOC_OK || error->system_error != EISDIR) return status;
     }
     char *chosen;
-    ML_TRY(ml_choose_in_folder(store, path, &chosen, error));
+    ML_TRY(ml_choose_in_folder(store, path, &chosen, ranks, error));
     maploc_status status = ml_source_open(store, chosen, source, error);
     free(chosen);
     return status;
@@ -46,9 +51,11 @@ static maploc_index *open_in(ml_store *store, const char *path, bool is_folder,
                              const maploc_options *options, maploc_error *error) {
     ml_source *source;
     maploc_index *index = NULL;
+    ml_rank_files ranks = {0};
     ml_read_ahead_start(&store->read_ahead);
-    if (open_file_or_folder(store, path, is_folder, &source, error) == MAPLOC_OK)
-        index = open_source(source, options, error);
+    if (open_file_or_folder(store, path, is_folder, &source, &ranks, error) == MAPLOC_OK)
+        index = open_chosen(source, &ranks, options, error);
+    ml_rank_files_free(&ranks);
     ml_read_ahead_end(&store->read_ahead);
     ml_store_release(store);
     return index;

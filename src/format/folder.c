@@ -251,21 +251,44 @@ static const char *find_metadata(const folder *in) {
     return shared && !shared->is_folder && counts ? shared->name : of_rank;
 }
 
-static maploc_status choose(folder *in, char **path, maploc_error *error) {
+/* Instead of the error, tries the files that tie with `best`, or, without one, the shards. */
+static maploc_status choose_ranks(folder *in, const file *best, char **path, ml_rank_files *ranks,
+                                  maploc_error *error) {
+    for (const file *one = in->files.items; one < in->files.items + in->files.count; one++)
+        if ((best ? ties_with(one, best) && !one->is.is_index
+                  : ml_is_hugging_face_rank(one->name) ||
+                        (one->is.is_shard && !one->is.safetensors)) &&
+            !ml_rank_files_add(ranks, one->name))
+            return ml_fail_memory(error);
+    if (!ml_rank_files_narrow(ranks)) return error->code;
+    ranks->otherwise = *error;
+    ml_error_clear(error);
+    return give_path(in, ranks->names.items[0], path, error);
+}
+
+static maploc_status choose(folder *in, char **path, ml_rank_files *ranks, maploc_error *error) {
     const char *metadata = find_metadata(in);
     if (metadata) return give_path(in, metadata, path, error);
+    if (has(in, "common.pt") && has(in, "metadata.json"))
+        return ml_refuse(error, "a distributed checkpoint of Megatron's without a .metadata: copy "
+                                "that hidden file too, or, if it is in the zarr format, convert it "
+                                "to torch_dist with Megatron");
     const file *best = rank_files(in);
     const char *shard = find_shard(in, best);
     /* Beside shards without an index, a stray file is not the model. */
-    if (!best || (best->rank == RANK_FILE && shard)) return refuse_folder(in, shard, error);
+    if (!best || (best->rank == RANK_FILE && shard)) {
+        refuse_folder(in, shard, error);
+        return choose_ranks(in, NULL, path, ranks, error);
+    }
     size_t count = 0;
     ml_error_set(error, MAPLOC_ERROR_NOT_CHECKPOINT,
                  "the folder holds several checkpoints; give the path of one: ");
     for (size_t i = 0; i < in->files.count; i++)
         if (ties_with(&in->files.items[i], best))
             append_name(in->files.items[i].name, &count, error);
-    if (count > 1) return MAPLOC_ERROR_NOT_CHECKPOINT;
+    if (count > 1) return choose_ranks(in, best, path, ranks, error);
     ml_error_clear(error);
+    if (!best->is.is_index && !ml_rank_files_add(ranks, best->name)) return ml_fail_memory(error);
     return give_path(in, best->name, path, error);
 }
 
@@ -301,11 +324,12 @@ static maploc_status enter_snapshot(folder *cache, folder *snapshots, folder *sn
     return MAPLOC_ERROR_NOT_CHECKPOINT;
 }
 
-static maploc_status choose_in_cache(folder *cache, char **path, maploc_error *error) {
+static maploc_status choose_in_cache(folder *cache, char **path, ml_rank_files *ranks,
+                                     maploc_error *error) {
     folder snapshots = {0}, snapshot = {0};
     maploc_status status = enter_snapshot(cache, &snapshots, &snapshot, error);
     if (status == MAPLOC_OK) status = find_files(&snapshot, error);
-    if (status == MAPLOC_OK) status = choose(&snapshot, path, error);
+    if (status == MAPLOC_OK) status = choose(&snapshot, path, ranks, error);
     if (status != MAPLOC_OK && snapshot.path)
         ml_error_in_file(error, snapshot.path + strlen(cache->path));
     free_folder(&snapshot);
@@ -314,14 +338,15 @@ static maploc_status choose_in_cache(folder *cache, char **path, maploc_error *e
 }
 
 maploc_status ml_choose_in_folder(ml_store *store, const char *name, char **path,
-                                  maploc_error *error) {
+                                  ml_rank_files *ranks, maploc_error *error) {
     *path = NULL;
     folder in = {0};
     maploc_status status = list(&in, store, "", name, error);
     if (status == MAPLOC_OK) status = find_files(&in, error);
     bool is_cache = status == MAPLOC_OK && in.files.count == 0 && has(&in, "snapshots") &&
                     (has(&in, "refs") || has(&in, "blobs"));
-    if (status == MAPLOC_OK) status = (is_cache ? choose_in_cache : choose)(&in, path, error);
+    if (status == MAPLOC_OK)
+        status = (is_cache ? choose_in_cache : choose)(&in, path, ranks, error);
     free_folder(&in);
     if (status != MAPLOC_OK) ml_error_in_file(error, name[0] ? name : ".");
     return status;

@@ -1,12 +1,13 @@
 #include "format/index.h"
 
+#include "format/distributed/ranks.h"
 #include "format/readers.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 /* Takes the source. */
-static maploc_status fill(maploc_index *index, ml_source *source, const char *path,
+static maploc_status fill(maploc_index *index, ml_source *source, const ml_rank_files *folder,
                           const maploc_options *options, maploc_error *error) {
     ml_reading reading = {.index = index,
                           .catalog = index->catalog,
@@ -14,12 +15,16 @@ static maploc_status fill(maploc_index *index, ml_source *source, const char *pa
                           .options = options};
     ml_contents contents;
     ML_TRY(ml_reading_add_file(&reading, source, error));
-    ML_TRY(ml_read_file(&reading, source, path, &contents, error));
+    const char *path = ml_source_store(source) ? source->name : NULL;
+    ML_TRY(folder && folder->names.count > 0
+               ? ml_read_ranks(&reading, source, folder, &contents, error)
+               : ml_read_file(&reading, source, path, &contents, error));
     return ml_reading_finish(&reading, &contents, error);
 }
 
-maploc_status ml_index_open(ml_source *source, const char *path, const maploc_options *options,
-                            maploc_index **index, maploc_error *error) {
+maploc_status ml_index_open(ml_source *source, const ml_rank_files *folder,
+                            const maploc_options *options, maploc_index **index,
+                            maploc_error *error) {
     maploc_index *made = *index = calloc(1, sizeof *made);
     maploc_status status =
         made ? ml_catalog_new(source->name, &made->catalog, error) : ml_fail_memory(error);
@@ -27,7 +32,7 @@ maploc_status ml_index_open(ml_source *source, const char *path, const maploc_op
         ml_error_in_file(error, source->name);
         ml_source_close(source);
     } else {
-        status = ml_index_confirm(made, fill(made, source, path, options, error), error);
+        status = ml_index_confirm(made, fill(made, source, folder, options, error), error);
         if (status == MAPLOC_OK) return MAPLOC_OK;
         ml_error_in_file(error, made->catalog->name);
     }

@@ -19,10 +19,14 @@ struct maploc_index {
     maploc_index *origin;    /* the index that owns the first source; NULL if this one does */
 };
 
-/* Reads the checkpoint in a source, which it takes, on failure too. `path` is as in ml_input, and
- * `options` have been through ml_options_read. Errors name the file. */
-maploc_status ml_index_open(ml_source *source, const char *path, const maploc_options *options,
-                            maploc_index **index, maploc_error *error);
+struct ml_rank_files;
+
+/* Reads the checkpoint in a source, which it takes, on failure too. `folder` is what
+ * ml_choose_in_folder found with it, or NULL. `options` have been through ml_options_read. Errors
+ * name the file. */
+maploc_status ml_index_open(ml_source *source, const struct ml_rank_files *folder,
+                            const maploc_options *options, maploc_index **index,
+                            maploc_error *error);
 
 /* An empty index, for reading the first file of another one again. Release it on failure too. */
 maploc_status ml_index_borrow(const maploc_index *origin, maploc_index **index,

@@ -8,7 +8,7 @@ static bool spells(const maploc_value *key, const char *text) {
 }
 
 /* Their modules have moved between versions of PyTorch. */
-static bool is_distributed(const maploc_value *object) {
+bool ml_is_rank_shard(const maploc_value *object) {
     if (object->type != MAPLOC_VALUE_OBJECT || !ml_starts_with(object->text, "torch.distributed."))
         return false;
     const char *class_name = strrchr(object->text, '.') + 1;
@@ -17,7 +17,7 @@ static bool is_distributed(const maploc_value *object) {
 
 uint64_t ml_elements_on_all_ranks(const maploc_value *object) {
     /* A wrapper's dtype and shape are its first children. */
-    if (!is_distributed(object) || object->count < 2 || !spells(object->children[1].key, "shape"))
+    if (!ml_is_rank_shard(object) || object->count < 2 || !spells(object->children[1].key, "shape"))
         return 0;
     const maploc_value *shape = object->children[1].value;
     uint64_t count = 1;
@@ -35,7 +35,7 @@ bool ml_is_shard_key(const maploc_value *key) {
 }
 
 void ml_mark_shards_by_metadata(ml_catalog *catalog) {
-    if (!maploc_value_find(catalog->metadata, "DCP_SHARDING_INFO")) return;
+    if (!maploc_value_find(catalog->metadata, ML_SHARDING_INFO)) return;
     for (size_t i = 0; i < catalog->entries.count; i++)
         catalog->entries.items[i].of_one_rank = true;
 }

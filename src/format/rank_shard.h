@@ -5,7 +5,12 @@
 #include "catalog/catalog.h"
 #include "catalog/value.h"
 
-/* For a DTensor or a ShardedTensor: the number of elements on all ranks together. Else 0. */
+#define ML_SHARDING_INFO "DCP_SHARDING_INFO"
+
+/* Whether the value is a DTensor or a ShardedTensor. */
+bool ml_is_rank_shard(const maploc_value *object);
+
+/* For such a value: the number of elements on all ranks together. Else 0. */
 uint64_t ml_elements_on_all_ranks(const maploc_value *object);
 
 /* Whether a tensor under this key, somewhere in such an object, holds the rank's elements. */

@@ -2,6 +2,7 @@
 #include "format/readers.h"
 
 #include "base/checked.h"
+#include "format/distributed/checkpoint.h"
 #include "format/refusal.h"
 
 #include <string.h>
@@ -81,6 +82,10 @@ static const ml_format formats[] = {
      .read = ml_read_shards,
      .devices = ML_DEVICES_IN_PICKLES,
      .instead_of_remap = "remap each shard that torch.save wrote; the index names no device"},
+    {.name = "distributed",
+     .probe = ml_is_distributed,
+     .read = ml_read_distributed,
+     .instead_of_remap = "its tensors record no devices, so name the device when you load it"},
     {.name = "legacy",
      .probe = is_pickle,
      .read = ml_read_pickles,

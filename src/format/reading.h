@@ -19,6 +19,7 @@ typedef struct ml_reading {
     const maploc_options *options; /* never NULL */
     ml_limits limits;              /* they grow with each file that is added */
     unsigned nesting;              /* how many checkpoints lie around the one being read */
+    bool has_rank_shards;          /* a DTensor or a ShardedTensor has been read */
 
     /* Sees a pickle's graph once its values are made, and before it is freed. May be NULL. */
     maploc_status (*after_run)(struct ml_rebuild *rebuild, struct ml_node *root, void *user);

@@ -63,7 +63,7 @@ static maploc_status warn_of_tensors(ml_draft *draft) {
     if (shards.count == 0) return MAPLOC_OK;
     return ml_warn(draft, MAPLOC_FINDING_RANK_SHARD, shards.first->name,
                    "this file holds one rank's shard of a larger tensor in %s; the rest is in the "
-                   "other ranks' files",
+                   "other ranks' files, so open their folder instead",
                    ml_tally_name(&shards).text);
 }
 

@@ -14,6 +14,7 @@ from importlib import metadata
 from pathlib import Path
 
 import convert_rows
+import distributed_rows
 import gpu_rows
 import layout_rows
 import rows as cpu_rows
@@ -24,7 +25,7 @@ from gpu_rows import STAGING_MIB, THREADS, GpuRows
 from rows import CPUS, MIB, Row, Rows, Target, within
 from scale import print_scale
 
-KEYS = [*cpu_rows.KEYS, *convert_rows.KEYS, *layout_rows.KEYS, *shell_rows.KEYS, "scale", *gpu_rows.KEYS, "gpu_sweep"]
+KEYS = [*cpu_rows.KEYS, *convert_rows.KEYS, *layout_rows.KEYS, *distributed_rows.KEYS, *shell_rows.KEYS, "scale", *gpu_rows.KEYS, "gpu_sweep"]
 NOISE = 1.05  # how much slower than another build still counts as no slower
 SIMULATED = "simulated"  # in place of each figure
 
@@ -155,6 +156,7 @@ def main() -> int:
 
     rows = make_cpu_rows(programs, folder, size, [key for key in keys if key in (*cpu_rows.KEYS, *convert_rows.KEYS)])
     rows += layout_rows.make_rows(programs, folder, size, keys)
+    rows += distributed_rows.make_rows(programs, folder, size, keys)
     rows += shell_rows.make_rows(programs, folder, size, keys)
     if any(key.startswith("gpu") for key in keys):
         if not gpu:

@@ -9,7 +9,14 @@
 static maploc_status choose_in(const char *folder, char **path, maploc_error *error) {
     ml_store *store;
     assert_ok(ml_store_new_local(&store, error), *error);
-    maploc_status status = ml_choose_in_folder(store, folder, path, error);
+    ml_rank_files ranks = {0};
+    maploc_status status = ml_choose_in_folder(store, folder, path, &ranks, error);
+    if (ranks.otherwise.code != MAPLOC_OK) { /* empty files are no ranks */
+        free(*path);
+        *error = ranks.otherwise;
+        status = error->code;
+    }
+    ml_rank_files_free(&ranks);
     ml_store_release(store);
     return status;
 }

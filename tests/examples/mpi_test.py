@@ -1,4 +1,4 @@
-"""mpi_layer under mpirun."""
+"""mpi_layer and mpi_reshard under mpirun."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import struct
 import unittest
 from array import array
 
-from running import BUNDLED, EXPECTED, GPUS, ExampleTest, numbers_after
+from running import BUNDLED, EXPECTED, FIXTURES, GPUS, ExampleTest, numbers_after
 
 
 class Mpi(ExampleTest):
@@ -41,6 +41,12 @@ class Mpi(ExampleTest):
         for _, weights, index in self.shares(text):
             self.assertGreaterEqual(weights, len(data) / 4)
             self.assertLess(weights + index, 1.1 * len(data) / 4)
+
+    def test_rows_from_four_ranks_load_as_columns_on_three(self):
+        text = self.run_ranks(3, "mpi_reshard", FIXTURES.parent / "distributed/dcp-linear", "fc").stdout
+        for rank in range(3):
+            self.assertIn(f"rank {rank}: 20 columns from {20 * rank} on", text)
+        self.assertIn("96 of 96 outputs equal", text)
 
     def test_a_wrong_name_stops_every_rank(self):
         self.assertIn("decoder", self.run_ranks(2, "mpi_layer", BUNDLED, "decoder", status=1).stderr)

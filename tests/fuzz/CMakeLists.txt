@@ -4,7 +4,7 @@ add_library(fuzz_support STATIC exercise.c input.c ${remote_parsers})
 target_link_libraries(fuzz_support PUBLIC test_support PkgConfig::LIBZIP)
 
 add_custom_target(fuzzers)
-foreach(program container pickle shards json policy remap replies)
+foreach(program container pickle shards distributed json policy remap replies)
   add_executable(replay_${program} ${program}.c replay.c)
   target_link_libraries(replay_${program} PRIVATE fuzz_support maploc_internal ${MAPLOC_CUDA_RUNTIME})
   if(MAPLOC_SANITIZE MATCHES "fuzzer")

@@ -16,7 +16,7 @@ UNREAD = (".debug_pkl", "serialization_id", "version")
 
 # Each target's program. "records" is a zip archive that the target builds, so that edits reach pickles and code.
 PROGRAMS = dict.fromkeys(["zip", "records", "legacy", "tar", "plain", "safetensors"], "container")
-PROGRAMS |= {name: name for name in ["pickle", "shards", "json", "policy", "remap", "replies"]}
+PROGRAMS |= {name: name for name in ["pickle", "shards", "distributed", "json", "policy", "remap", "replies"]}
 
 GLOBAL = re.compile(rb"(torch|numpy|builtins|collections|copyreg|_codecs|__main__)\.[\w.]+")
 OTHER_VALUES = [b"N", b"\x88", b")", b"]", b"}", b"\x8f", b"F1\n", b"C\1a", b"Vmeta\n", b"Vcuda:1\n", b"cm\nC\n)R"]
@@ -101,8 +101,11 @@ def rare_seeds():
 
 def find_seeds():
     yield from rare_seeds()
+    for folder in sorted((HERE.parent / "fixtures/distributed").glob("*/")):
+        files = sorted(folder.iterdir())
+        yield "distributed", b"".join(b"\n--file %s\n%s" % (file.name.encode(), file.read_bytes()) for file in files)
     for path in sorted((HERE.parent / "fixtures").glob("*/**/*")):
-        if path.is_file() and not path.name.endswith((".expected.json", ".pyc")):
+        if path.is_file() and not path.name.endswith((".expected.json", ".pyc", ".distcp")):
             yield from kinds_of(path, path.read_bytes())
     value = [None, True, 2**70, -1.5, "größe", b"\0\xff", bytearray(3), {1}, frozenset([2]), {"k": (1, [2])}, 3j]
     yield from (("pickle", pickle.dumps([value, value], protocol)) for protocol in range(6))

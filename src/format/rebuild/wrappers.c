@@ -1,6 +1,7 @@
 /* Rules for what is made of other tensors: parameters, subclasses, sparse and nested tensors, and
  * the modules that are not pickled with their attributes as their state. */
 #include "base/checked.h"
+#include "format/rank_shard.h"
 #include "format/rebuild/rules.h"
 
 /* The tensor with the attributes in `state`, which may be tensors themselves. */
@@ -86,7 +87,9 @@ static maploc_status wrapper(ml_rebuild *rebuild, const ml_call *call, maploc_va
     ml_node *class = ml_node_class(ml_argument(call, 0));
     if (!class || call->count < 3) return MAPLOC_OK;
     ML_TRY(ml_rebuild_parts(rebuild, "", names, call->arguments + 1, ML_COUNT_OF(names), value));
-    return give_class(rebuild, class, *value);
+    ML_TRY(give_class(rebuild, class, *value));
+    rebuild->reading->has_rank_shards |= ml_is_rank_shard(*value);
+    return MAPLOC_OK;
 }
 
 static const struct sparse_layout {

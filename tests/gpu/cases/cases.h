@@ -8,6 +8,7 @@ int run_load_cases(void);
 int run_conversion_cases(void);
 int run_layout_cases(void);
 int run_block_cases(void);
+int run_distributed_cases(void);
 int run_placement_cases(void);
 int run_engine_cases(void);
 int run_after_load_cases(void);

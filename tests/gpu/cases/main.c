@@ -7,6 +7,7 @@ int main(void) {
     failed += run_conversion_cases();
     failed += run_layout_cases();
     failed += run_block_cases();
+    failed += run_distributed_cases();
     failed += run_placement_cases();
     failed += run_engine_cases();
     failed += run_after_load_cases();
