@@ -9,6 +9,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* Of the 256 MiB that a call may take, the rest is for the workers, and for the list of tensors. */
+#define BYTES_FOR_WINDOWS (160 * ML_MIB)
+#define BYTES_PER_TENSOR 1536
+#define SMALLEST_WINDOW (8 * ML_MIB)
+
 typedef struct window {
     unsigned char *bytes;
     ml_window_part parts[ML_MOST_WINDOW_PARTS];
@@ -108,13 +113,20 @@ static maploc_status report_overflows(const ml_cursor *cursor, maploc_report *re
     return MAPLOC_OK;
 }
 
+static size_t choose_window_bytes(const ml_cursor *cursor) {
+    size_t listed = cursor->index ? cursor->index->catalog->entries.count : 0;
+    uint64_t taken = ml_min(ml_max(listed, cursor->count) * BYTES_PER_TENSOR, BYTES_FOR_WINDOWS);
+    size_t most = ml_max((BYTES_FOR_WINDOWS - taken) / 2, SMALLEST_WINDOW);
+    return ml_cursor_window_bytes(cursor, ml_min(ml_cursor_window_bytes(cursor, 0), most));
+}
+
 maploc_status ml_relay(ml_cursor *cursor, const ml_framing *framing, maploc_report *report,
                        maploc_error *error) {
     relay *r = calloc(1, sizeof *r);
     if (!r) return ml_fail_memory(error);
     r->cursor = cursor;
     r->framing = framing;
-    r->window_bytes = ml_cursor_window_bytes(cursor, 0);
+    r->window_bytes = choose_window_bytes(cursor);
     cursor->counts_overflows = true;
     maploc_status status = move_windows(r, error);
     for (size_t i = 0; i < ML_COUNT_OF(r->windows); i++)

@@ -64,6 +64,21 @@ static void sizes_and_offsets_past_4_gib(void **state) {
     zip_discard(zip);
 }
 
+static void a_stream_past_4_gib_has_its_crc_in_the_directory(void **state) {
+    maploc_error error;
+    ml_zip_writer writer = begin();
+    assert_ok(ml_zip_begin_stream(&writer, "a", "far", 5 * ML_GIB, &error), error);
+    for (uint64_t done = 0; done < 5 * ML_GIB; done += sizeof zeros)
+        assert_ok(ml_output_write(writer.output, zeros, sizeof zeros, &error), error);
+    assert_ok(ml_zip_end_stream(&writer, 0x12345678, &error), error);
+    zip_t *zip = finish(&writer, 24);
+    zip_stat_t facts;
+    assert_int_equal(zip_stat(zip, "a/far", 0, &facts), 0);
+    assert_int_equal(facts.size, 5 * ML_GIB);
+    assert_int_equal(facts.crc, 0x12345678);
+    zip_discard(zip);
+}
+
 static void more_entries_than_16_bits_count(void **state) {
     ml_zip_writer writer = begin();
     for (int i = 0; i < 66000; i++) {
@@ -79,6 +94,7 @@ static void more_entries_than_16_bits_count(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_FOLDER(sizes_and_offsets_past_4_gib),
+        IN_FOLDER(a_stream_past_4_gib_has_its_crc_in_the_directory),
         IN_FOLDER(more_entries_than_16_bits_count),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
