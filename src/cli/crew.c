@@ -21,15 +21,18 @@ static void *help(void *argument) {
     }
 }
 
+size_t crew_size(size_t asked) {
+    cpu_set_t allowed;
+    if (asked == 0 && sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        asked = (size_t)CPU_COUNT(&allowed);
+    return asked > 0 && asked < LARGEST_CREW ? asked : LARGEST_CREW;
+}
+
 void crew_begin(crew *team, size_t threads) {
     *team = (crew){.lock = PTHREAD_MUTEX_INITIALIZER,
                    .started = PTHREAD_COND_INITIALIZER,
                    .finished = PTHREAD_COND_INITIALIZER};
-    cpu_set_t allowed;
-    if (threads == 0)
-        threads = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed)
-                                                                      : LARGEST_CREW;
-    while (team->helper_count + 1 < threads && team->helper_count + 1 < LARGEST_CREW &&
+    while (team->helper_count + 1 < crew_size(threads) &&
            pthread_create(&team->helpers[team->helper_count], NULL, help, team) == 0)
         team->helper_count++;
 }

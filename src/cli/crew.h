@@ -26,7 +26,10 @@ typedef struct crew {
     size_t round, busy;
 } crew;
 
-/* `threads` counts the caller's; 0 follows the CPUs allowed. It makes do with those that start. */
+/* The threads that were asked for, within reason; 0 follows the CPUs allowed. */
+size_t crew_size(size_t asked);
+
+/* `threads` counts the caller's. It makes do with those that start. */
 void crew_begin(crew *team, size_t threads);
 
 /* Returns when all jobs have run, some on the calling thread. */

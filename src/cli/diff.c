@@ -167,8 +167,7 @@ outcome run_diff(request *asked, const maploc_index *index) {
     if (good) {
         for (size_t i = 0; i < 2; i++) warn_of_findings(maploc_plan_warnings(plans[i]));
         pairs = match_names(plans[0], plans[1], &count);
-        good = compare_pairs(plans[0], plans[1], pairs, count,
-                             (tolerance){asked->atol, asked->rtol}, asked->options.threads, &error);
+        good = compare_pairs(asked, plans[0], plans[1], pairs, count, &error);
     }
     reading_end(&work, asked);
     outcome result = good ? report(asked, pairs, count) : fail_with(&error);

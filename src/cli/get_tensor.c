@@ -59,7 +59,7 @@ static outcome print_tensor(const request *asked, const maploc_plan *plan,
     if (tensor->dtype == MAPLOC_FLOAT4_E2M1FN_X2) shape[shown.ndim++] = 2;
     outcome result = refuse_unprintable(asked, tensor, &shown);
     scan walk = {0};
-    if (result == SUCCESS && scan_begin(&walk, plan, &tensor, 1, error))
+    if (result == SUCCESS && scan_begin(&walk, plan, &tensor, 1, 0, error))
         print_numbers(&walk, &shown, asked->raw, error);
     scan_end(&walk);
     free(shape);

@@ -3,6 +3,7 @@
 #include "crew.h"
 #include "numbers.h"
 #include "scan.h"
+#include "sectors.h"
 #include "views.h"
 
 #include <stdlib.h>
@@ -126,26 +127,46 @@ static size_t choose_pairs(pair *pairs, size_t count, pair **chosen) {
     return kept;
 }
 
-bool compare_pairs(const maploc_plan *a, const maploc_plan *b, pair *pairs, size_t count,
-                   tolerance allowed, size_t threads, maploc_error *error) {
-    comparison in = {.pairs = allocate(count, sizeof(pair *)),
-                     .allowed = allowed,
+/* The pairs that are read, and for each side its plan and its tensors. */
+typedef struct survey {
+    pair **pairs;
+    const maploc_plan *plans[2];
+    const maploc_tensor **tensors[2];
+    tolerance allowed;
+} survey;
+
+static void compare_sector(sector *own, void *user) {
+    const survey *all = user;
+    comparison in = {.pairs = all->pairs + own->first,
+                     .allowed = all->allowed,
                      .jobs = allocate(JOBS_PER_ROUND, sizeof(job))};
-    size_t chosen = choose_pairs(pairs, count, in.pairs);
-    const maploc_tensor **tensors = allocate(2 * chosen, sizeof *tensors);
-    for (size_t i = 0; i < chosen; i++) {
-        tensors[i] = in.pairs[i]->a;
-        tensors[chosen + i] = in.pairs[i]->b;
-    }
-    crew_begin(&in.team, threads);
-    if (scan_begin(&in.a, a, tensors, chosen, error) &&
-        scan_begin(&in.b, b, tensors + chosen, chosen, error))
-        compare_in_step(&in, error);
+    crew_begin(&in.team, own->threads);
+    bool good = true;
+    for (size_t i = 0; good && i < 2; i++)
+        good = scan_begin(i ? &in.b : &in.a, all->plans[i], all->tensors[i] + own->first,
+                          own->count, own->window_bytes, &own->error);
+    if (good) compare_in_step(&in, &own->error);
     scan_end(&in.a);
     scan_end(&in.b);
     crew_end(&in.team);
-    free(tensors);
     free(in.jobs);
-    free(in.pairs);
-    return error->code == MAPLOC_OK;
+}
+
+bool compare_pairs(const request *asked, const maploc_plan *a, const maploc_plan *b, pair *pairs,
+                   size_t count, maploc_error *error) {
+    const maploc_tensor **tensors = allocate(2 * count, sizeof *tensors);
+    survey all = {allocate(count, sizeof(pair *)),
+                  {a, b},
+                  {tensors, tensors + count},
+                  {asked->atol, asked->rtol}};
+    size_t chosen = choose_pairs(pairs, count, all.pairs);
+    for (size_t i = 0; i < chosen; i++) {
+        all.tensors[0][i] = all.pairs[i]->a;
+        all.tensors[1][i] = all.pairs[i]->b;
+    }
+    bool good =
+        work_in_sectors(asked, all.tensors[0], all.tensors[1], chosen, compare_sector, &all, error);
+    free(tensors);
+    free(all.pairs);
+    return good;
 }

@@ -3,6 +3,7 @@
 #define CLI_PAIRS_H
 
 #include "difference.h"
+#include "request.h"
 
 typedef struct pair {
     const maploc_tensor *a, *b; /* one is NULL where that side lacks the name */
@@ -17,7 +18,7 @@ typedef struct pair {
 pair *match_names(const maploc_plan *a, const maploc_plan *b, size_t *count);
 
 /* Reads both sides in step, and compares the pairs that have one shape and have values. */
-bool compare_pairs(const maploc_plan *a, const maploc_plan *b, pair *pairs, size_t count,
-                   tolerance allowed, size_t threads, maploc_error *error);
+bool compare_pairs(const request *asked, const maploc_plan *a, const maploc_plan *b, pair *pairs,
+                   size_t count, maploc_error *error);
 
 #endif

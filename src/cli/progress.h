@@ -4,13 +4,20 @@
 
 #include <maploc/maploc.h>
 
+#include <pthread.h>
+
 typedef struct progress {
+    pthread_t thread; /* the one that draws */
+    double whole;     /* the bytes of all threads, where that one does a share; else 0 */
     double drawn_at;
     int width; /* of the longest line so far */
 } progress;
 
 /* Makes the bar the progress callback of `options`. */
 void progress_begin(progress *bar, maploc_options *options);
+
+/* Where threads each report an equal share of `nbytes`, the bar goes by that of its own. */
+void progress_is_of_a_share(const maploc_options *options, double nbytes);
 
 /* Wipes the bar, and takes it out of `options`. */
 void progress_end(const progress *bar, maploc_options *options);

@@ -87,10 +87,10 @@ static bool prepare_decoders(scan *walk, const maploc_plan *plan, maploc_error *
 }
 
 bool scan_begin(scan *walk, const maploc_plan *plan, const maploc_tensor *const *tensors,
-                size_t count, maploc_error *error) {
+                size_t count, size_t window_bytes, maploc_error *error) {
     *walk = (scan){.count = count, .decoders = allocate(count, sizeof(decoder))};
     for (size_t i = 0; i < count; i++) walk->decoders[i].tensor = tensors[i];
-    walk->cursor = maploc_cursor_new(plan, tensors, count, 0, error);
+    walk->cursor = maploc_cursor_new(plan, tensors, count, window_bytes, error);
     return walk->cursor && prepare_decoders(walk, plan, error);
 }
 

@@ -32,7 +32,7 @@ typedef struct scan {
 
 /* End it after a failure too. */
 bool scan_begin(scan *walk, const maploc_plan *plan, const maploc_tensor *const *tensors,
-                size_t count, maploc_error *error);
+                size_t count, size_t window_bytes, maploc_error *error);
 
 /* False after the last window, with the error's code MAPLOC_OK, and after a failure. */
 bool scan_next_window(scan *walk, maploc_error *error);

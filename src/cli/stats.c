@@ -5,6 +5,7 @@
 #include "listing_output.h"
 #include "numbers.h"
 #include "scan.h"
+#include "sectors.h"
 #include "summary.h"
 #include "table.h"
 #include "text.h"
@@ -46,6 +47,28 @@ static void summarize_window(scan *walk, row *const *rows, crew *team, job *jobs
     }
 }
 
+/* The tensors that are read, and the row of each. */
+typedef struct survey {
+    const maploc_plan *plan;
+    const maploc_tensor *const *tensors;
+    row *const *rows;
+} survey;
+
+static void summarize_sector(sector *own, void *user) {
+    const survey *all = user;
+    scan walk;
+    crew team;
+    crew_begin(&team, own->threads);
+    job *jobs = allocate(JOBS_PER_ROUND, sizeof *jobs);
+    if (scan_begin(&walk, all->plan, all->tensors + own->first, own->count, own->window_bytes,
+                   &own->error))
+        while (scan_next_window(&walk, &own->error))
+            summarize_window(&walk, all->rows + own->first, &team, jobs);
+    scan_end(&walk);
+    crew_end(&team);
+    free(jobs);
+}
+
 static int by_view(const void *left, const void *right) {
     const row *a = *(row *const *)left, *b = *(row *const *)right;
     int order = compare_views(a->tensor, b->tensor);
@@ -71,18 +94,11 @@ static bool read_rows(const request *asked, const maploc_plan *plan, row *rows, 
         tensors[kept] = next->tensor;
         read[kept++] = next;
     }
-    scan walk;
-    crew team;
-    crew_begin(&team, asked->options.threads);
-    job *jobs = allocate(JOBS_PER_ROUND, sizeof *jobs);
-    if (scan_begin(&walk, plan, tensors, kept, error))
-        while (scan_next_window(&walk, error)) summarize_window(&walk, read, &team, jobs);
-    scan_end(&walk);
-    crew_end(&team);
-    free(jobs);
+    bool good = work_in_sectors(asked, tensors, NULL, kept, summarize_sector,
+                                &(survey){plan, tensors, read}, error);
     free(tensors);
     free(read);
-    return error->code == MAPLOC_OK;
+    return good;
 }
 
 static void print_bound(FILE *out, const row *of, long double number, bool json) {

@@ -116,6 +116,22 @@ class Diff(NumbersTest):
         mean = by_name(self.json("stats", b, "--threads", 1), "mean")["w"]
         self.assert_near(mean, (sum(narrow) + 512) / count, "mean")
 
+    def test_threads_that_share_the_tensors_out_miss_none(self):
+        state = {f"w{n}": tensor(Storage(bytes([n]) * (1 << 20) + b"end %d" % n), (1 << 20,), (1,)) for n in range(7)}
+        a = self.save(state)
+        b = self.safetensors("b", **{f"w{n}": ("U8", [1 << 20], bytes([2 * n]) * (1 << 20)) for n in range(7)})
+        wanted = {f"w{n}": n for n in range(7)}
+        for threads in (2, 3, 16):
+            self.assertEqual(by_name(self.json("stats", a, "--threads", threads), "mean"), wanted)
+            self.assertEqual(by_name(self.json("diff", a, b, "--threads", threads, status=1), "max_difference"), wanted)
+        a.write_bytes(a.read_bytes().replace(b"end 6", b"end !"))
+        self.assert_fails(1, '"w6" is damaged', "stats", a, "--threads", 3, "--verify", "always")
+
+        flat = Storage(bytes(4 << 20) + b"the tail")
+        a = self.save([tensor(flat, (len(flat.data) // 2,), (1,), start) for start in (0, len(flat.data) // 2)])
+        a.write_bytes(a.read_bytes().replace(b"the tail", b"the tale"))
+        self.assert_fails(1, "is damaged", "stats", a, "--threads", 2)
+
     def test_a_rule_need_match_in_only_one_file(self):
         a = self.save({"state": {"module.w": tensor(Storage(b"ab"), (2,), (1,))}})
         b = self.safetensors("b", w=("U8", [2], b"ab"))
