@@ -11,7 +11,7 @@ source "$(dirname "$(readlink -f "$0")")/../cmake/setup.sh"
 MOST_MIB=40
 # They keep their paths in the bundle, so that the scripts find each other as they do here.
 carried=(tests/fixtures/made tests/fixtures/describe.py 'tests/bench/*.py' 'tests/gpu/bundle/*.py'
-    tests/fixtures/distributed examples/model/bundled.pt)
+    tests/fixtures/distributed tests/fixtures/exported examples/model/bundled.pt)
 
 build_target() {
     install_dependencies libcmocka-dev libjansson-dev python3

@@ -433,7 +433,8 @@ MAPLOC_API maploc_index *maploc_open_reader(const maploc_reader *reader,
 /* Its plans and checkpoints stay valid. The files close when its plans are freed too. */
 MAPLOC_API void maploc_index_close(maploc_index *index);
 
-/* "zip", "torchscript", "model.json", "legacy", "tar", "pickle", "safetensors" or "shards". */
+/* "zip", "pt2", "torchscript", "model.json", "legacy", "tar", "pickle", "safetensors" or "shards".
+ */
 MAPLOC_API const char *maploc_index_format(const maploc_index *index);
 
 /* As for a checkpoint, but the tensors are as saved and have no data. */
@@ -771,7 +772,7 @@ typedef struct maploc_finding {
     const char *class_name; /* whose code or attribute it is */
     const char *method;
     const char *record; /* the archive's entry */
-    size_t line;        /* in that entry, from 1; else 0 */
+    size_t line;        /* in that entry, or in a .pt2 node's source; from 1, else 0 */
     uint64_t count;     /* of the values that are left out or have overflowed; else 0 */
 } maploc_finding;
 
@@ -805,13 +806,14 @@ typedef struct maploc_expected {
 MAPLOC_API maploc_report *maploc_compare(const maploc_plan *plan, const maploc_expected *expected,
                                          size_t count, maploc_error *error);
 
-/* The devices written into a TorchScript archive's code and attributes, which no map_location
- * changes, as notes. Empty for other formats. */
+/* The devices written into a .pt2 archive, or TorchScript's code and attributes, which no
+ * map_location changes, as notes. Empty for other formats. */
 MAPLOC_API maploc_report *maploc_find_devices(const maploc_index *index,
                                               const maploc_options *options, maploc_error *error);
 
-/* Will inference work with this placement and an input on that device? Reads no weight. An absent
- * device is a finding, not an error. A warning is what may fail: deploy on an empty report. */
+/* Will inference work with this placement and an input on that device? Of the weights it reads only
+ * the start of one-dimensional uint8 tensors, which may hold a checkpoint. An absent device is a
+ * finding, not an error. A warning is what may fail: deploy on a report that has at most notes. */
 MAPLOC_API maploc_report *maploc_check(const maploc_index *index, maploc_map map,
                                        maploc_device input, const maploc_options *options,
                                        maploc_error *error);
@@ -819,9 +821,10 @@ MAPLOC_API maploc_report *maploc_check(const maploc_index *index, maploc_map map
 /* Writes the checkpoint to `out_path` with other devices, so that PyTorch needs no map_location.
  * The devices need not be here, and may be any of PyTorch's, such as "mps". A dict rewrites exactly
  * those that it names; a single device rewrites every storage tag, and every other device but
- * "cpu". Other maps, a policy's rules, and formats but "zip", "torchscript" and "legacy" are
- * refused. The output appears whole or not at all, and may replace the file that was opened. The
- * report warns of what was left, such as a "cpu" that PyTorch needs for lengths. */
+ * "cpu". In a .pt2 model, "cpu" moves only where it is the sole device, and compiled code keeps its
+ * type of device. Other maps, a policy's rules, and formats but "zip", "pt2", "torchscript" and
+ * "legacy" are refused. The output appears whole or not at all, and may replace the file that was
+ * opened. The report warns of what was left, such as a "cpu" that PyTorch needs for lengths. */
 MAPLOC_API maploc_report *maploc_remap(const maploc_index *index, const char *out_path,
                                        maploc_map map, const maploc_options *options,
                                        maploc_error *error);

@@ -4,7 +4,6 @@
 #include "base/device_name.h"
 #include "base/report.h"
 #include "base/sized.h"
-#include "format/exported/package.h"
 #include "remap/remap.h"
 
 static maploc_status begin(const maploc_index *index, maploc_report **report, maploc_error *error) {

@@ -14,8 +14,8 @@
 static const command commands[] = {
     {INSPECT, "inspect", 1, "FILE [FLAGS]", "list what a checkpoint holds",
      "Lists the tensors, the other top-level values, the metadata, and the devices\n"
-     "written into TorchScript code, and counts the parameters. Reads no weight.\n"
-     "For a large model, start with --depth 3.",
+     "written into a .pt2 archive or TorchScript code, and counts the parameters.\n"
+     "Loads no weight. For a large model, start with --depth 3.",
      run_inspect},
     {GET, "get", 2, "FILE NAME [FLAGS]", "print a value, a tensor or a part of one",
      "Prints as JSON the value at a path such as optimizer.param_groups.0.lr, or a\n"
@@ -45,8 +45,9 @@ static const command commands[] = {
     {LOAD, "load", 1, "FILE [FLAGS]", "load it, verify it and time that",
      "Loads the tensors onto their devices, lists them, and frees them.", run_load},
     {CHECK, "check", 1, "FILE --input DEVICE [FLAGS]", "find device mismatches before inference",
-     "Says whether the weights, and the devices in TorchScript code, agree with the\n"
-     "input's device. If not, says what to do and exits with 1. Reads no weight.",
+     "Says whether the weights, and the devices in a .pt2 graph or TorchScript code,\n"
+     "agree with the input's device. If not, says what to do and exits with 1. Of the\n"
+     "weights it reads only the start of uint8 vectors, which may hold a checkpoint.",
      run_check},
     {REMAP, "remap", 2, "FILE OUT --map-location M [FLAGS]", "write a copy with other devices",
      "Writes a checkpoint that PyTorch loads on the new devices without a\n"

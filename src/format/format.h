@@ -22,7 +22,8 @@ typedef struct ml_input {
 /* Where a format's files name devices. */
 enum {
     ML_DEVICES_IN_PICKLES = 1, /* as the tags of storages, and as saved values */
-    ML_DEVICES_IN_CODE = 2     /* in the TorchScript source that the archive holds */
+    ML_DEVICES_IN_CODE = 2,    /* in the TorchScript source that the archive holds */
+    ML_DEVICES_IN_GRAPHS = 4   /* in the graphs, configs and compiled models of torch.export */
 };
 
 /* How a file is written again with other devices. src/remap has a function for each. */

@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "format/distributed/checkpoint.h"
+#include "format/exported/package.h"
 #include "format/refusal.h"
 
 #include <string.h>
@@ -50,6 +51,12 @@ static bool is_pickle(const ml_input *input) {
 
 /* The first row that fits counts. */
 static const ml_format formats[] = {
+    {.name = "pt2",
+     .landmark = ML_PT2_LANDMARK,
+     .probe = ml_is_package,
+     .read = ml_read_exported,
+     .devices = ML_DEVICES_IN_PICKLES | ML_DEVICES_IN_GRAPHS,
+     .rewrite = ML_REWRITE_ARCHIVE},
     {.name = "torchscript",
      .landmark = "data.pkl",
      .probe = is_script,
@@ -61,6 +68,11 @@ static const ml_format formats[] = {
      .read = ml_read_archive,
      .one_object = true,
      .devices = ML_DEVICES_IN_PICKLES,
+     .rewrite = ML_REWRITE_ARCHIVE},
+    {.name = "pt2",
+     .landmark = ML_PT2_EARLY_LANDMARK,
+     .read = ml_read_exported,
+     .devices = ML_DEVICES_IN_PICKLES | ML_DEVICES_IN_GRAPHS,
      .rewrite = ML_REWRITE_ARCHIVE},
     {.name = "model.json",
      .landmark = "model.json",

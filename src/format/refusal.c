@@ -213,11 +213,8 @@ static const struct {
     {ML_PACKAGE_LANDMARK,
      "a torch.package, which needs Python; read it with torch.package.PackageImporter, and write "
      "the model's state_dict() with torch.save"},
-#define EXPORTED                                                                                   \
-    "a .pt2 archive of torch.export or AOTInductor, which is not read; read it with "              \
-    "torch.export.load, and write its state_dict with torch.save"
-    {"archive_format", EXPORTED},
-    {"serialized_exported_program.json", EXPORTED},
+    {"archive_format", "a .pt2 archive with no model in it, or a zip archive of several unpacked "
+                       "ones; export the model again, or zip each one's folder by itself"},
     {".distcp",
      "a zip archive around a distributed checkpoint; unzip it, and " ML_DISTRIBUTED_ADVICE},
     {".weights.h5", FOREIGN("a Keras model", "load it with Keras")},

@@ -24,12 +24,13 @@ static bool append_device(ml_bytes *out, const ml_tag *device, bool as_string, b
     ml_tag_split(device->text, &type_length, &index);
     char text[sizeof *device + 48], number[16] = "null";
     if (index >= 0) snprintf(number, sizeof number, "%d", (int)index);
-    int length =
-        as_string ? snprintf(text, sizeof text, "\"%.*s\"",
-                             (int)(type_alone ? type_length : strlen(device->text)), device->text)
-                  : snprintf(text, sizeof text, "{\"type\": \"%.*s\", \"index\": %s}",
-                             (int)type_length, device->text, number);
-    return ml_bytes_append(out, text, (size_t)length);
+    int shown = (int)(as_string && !type_alone ? strlen(device->text) : type_length);
+    if (as_string)
+        snprintf(text, sizeof text, "\"%.*s\"", shown, device->text);
+    else
+        snprintf(text, sizeof text, "{\"type\": \"%.*s\", \"index\": %s}", shown, device->text,
+                 number);
+    return ml_bytes_append(out, text, strlen(text));
 }
 
 /* ---- Before anything is written ---- */

@@ -133,6 +133,9 @@ static void policies_and_options(void **state) {
         {load, "whole-module.pt", "cuda:*=cpu", .add_rules = add_every_rule},
         {load, "state-dict-cuda.pt", "cpu", .add_rules = add_device_map},
         {load, "dtypes.pt", "cpu", .add_rules = add_every_step},
+        {load, "../exported/exported-several.pt2", .map = "cpu"},
+        {load, "../exported/exported-v23.pt2", .map = "cpu"},
+        {load, "../exported/compiled.pt2", .map = "cpu"},
         {load, "devices.pt", "cuda:7", .add_rules = add_fallback},
         {load, "views.pt", "cpu", .options = {.mmap = true, .verify = MAPLOC_VERIFY_ALWAYS}},
     };

@@ -57,6 +57,8 @@ static void checks(void **state) {
         {check, "training.pt", .map = "cuda:0=cuda:1"},
         {check, "devices.pt", .map = "cuda:1=cpu"},
         {find_devices, "traced-hardcoded-cuda.pt", .map = "cpu"},
+        {check, "../exported/exported-two-gpus.pt2", .map = "cpu"},
+        {check, "../exported/compiled.pt2", .map = "cpu"},
         {compare, "linear.pt", .map = "cpu"},
     };
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++)
@@ -102,6 +104,8 @@ static void remaps(void **state) {
         {remap, "devices.pt", .map = "cuda:0=cuda:1,cuda:1=cuda:0"},
         {remap, "zipped-again.pt", .map = "cpu"},
         {remap, "training-legacy.pth.tar", .map = "cpu"},
+        {remap, "../exported/exported-cuda.pt2", .map = "cpu"},
+        {remap, "../exported/exported-v21-cuda.pt2", .map = "cpu"},
         {remap, file.path, .map = "cuda:0"},
     };
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++)

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static void require_same(const maploc_checkpoint *before, const maploc_checkpoint *after,
-                         bool is_dict) {
+                         bool is_dict, bool is_pt2) {
     REQUIRE(after && maploc_tensor_count(after) == maploc_tensor_count(before));
     for (size_t i = 0; i < maploc_tensor_count(before); i++) {
         const maploc_tensor *was = maploc_tensor_at(before, i), *is = maploc_tensor_at(after, i);
@@ -15,6 +15,8 @@ static void require_same(const maploc_checkpoint *before, const maploc_checkpoin
         REQUIRE(maploc_digest(was, &old_crc, NULL) == MAPLOC_OK &&
                 maploc_digest(is, &new_crc, NULL) == MAPLOC_OK);
         REQUIRE(new_crc == old_crc);
+        /* Whether other devices move there depends on the graph. */
+        if (is_pt2 && strcmp(was->saved, "cuda:0") != 0) continue;
         bool moves = !is_dict || strcmp(was->saved, "cuda:0") == 0;
         REQUIRE(strcmp(is->saved, moves ? "cuda:10" : was->saved) == 0);
     }
@@ -33,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (before) {
         maploc_checkpoint *after =
             maploc_load(scratch_path("out.pt"), maploc_map_string("cpu"), &unverified, &error);
-        require_same(before, after, is_dict);
+        require_same(before, after, is_dict, strcmp(maploc_index_format(index), "pt2") == 0);
         maploc_close(after);
     }
     maploc_close(before);

@@ -16,6 +16,7 @@ UNREAD = (".debug_pkl", "serialization_id", "version")
 
 # Each target's program. "records" is a zip archive that the target builds, so that edits reach pickles and code.
 PROGRAMS = dict.fromkeys(["zip", "records", "legacy", "tar", "plain", "safetensors"], "container")
+PROGRAMS |= {"pt2": "container", "remap_pt2": "remap"}
 PROGRAMS |= {name: name for name in ["pickle", "shards", "distributed", "json", "policy", "remap", "replies"]}
 
 GLOBAL = re.compile(rb"(torch|numpy|builtins|collections|copyreg|_codecs|__main__)\.[\w.]+")
@@ -42,7 +43,11 @@ def kinds_of(path, data):
     if data.startswith(b"PK") and zipfile.is_zipfile(path):
         entries = entries_of(data)
         records = as_records(entries)
-        yield from [("zip", data), ("records", records), ("remap", records)]
+        if path.suffix == ".pt2":
+            records = re.sub(rb'"metadata": {"stack_trace": .*?"}', b'"metadata": {}', records, count=12)  # to fit
+            yield from [("pt2", data), ("pt2", records), ("remap_pt2", records)]
+        else:
+            yield from [("zip", data), ("records", records), ("remap", records)]
         yield from (("pickle", contents) for name, contents in entries.items() if name.endswith(".pkl"))
     elif data.startswith(b"\x80\x02\x8a\nl\xfc\x9c"):
         yield from [("legacy", data), ("remap", data)]

@@ -126,13 +126,13 @@ static bool read_source(walk *w, const char *trace, ml_program_site *site) {
             continue;
         char *end;
         file = found;
-        site->line = strtoul(at + strlen(middle), &end, 10);
+        site->node.line = strtoul(at + strlen(middle), &end, 10);
         at = ml_starts_with(end, ", in ") ? end + strlen(", in ") : end;
         function = (ml_span){at, at == end ? 0 : strcspn(at, "\n")};
         at += function.length;
     }
     if (file.length > MOST_TEXT_BYTES) file = ml_span_after(file, file.length - MOST_TEXT_BYTES);
-    return keep(w, file, &site->file) && keep(w, function, &site->function);
+    return keep(w, file, &site->node.file) && keep(w, function, &site->node.function);
 }
 
 /* Its name, source and result. That is done once, since a node may have any number of sites. */
@@ -141,11 +141,7 @@ static maploc_status describe_node(walk *w, const frame *at, ml_program_site *si
     if (*described) {
         const ml_program_site *first = &w->programs->sites.items[*described - 1];
         site->name = first->name;
-        site->target = first->target;
-        site->subgraph = first->subgraph;
-        site->file = first->file;
-        site->function = first->function;
-        site->line = first->line;
+        site->node = first->node;
         return MAPLOC_OK;
     }
     *described = w->programs->sites.count + 1;
@@ -154,7 +150,8 @@ static maploc_status describe_node(walk *w, const frame *at, ml_program_site *si
     if (!*name) name = result_name(at->node);
     site->name = *name ? name : target;
     ml_span subgraph = {at->subgraph, at->subgraph ? strnlen(at->subgraph, MOST_TEXT_BYTES) : 0};
-    bool kept = keep(w, ml_span_of(target), &site->target) && keep(w, subgraph, &site->subgraph) &&
+    bool kept = keep(w, ml_span_of(target), &site->node.target) &&
+                keep(w, subgraph, &site->node.subgraph) &&
                 read_source(w, text_of(ml_json_get(at->node, "metadata"), "stack_trace"), site);
     return kept ? MAPLOC_OK : ml_fail_memory(w->error);
 }

@@ -135,7 +135,7 @@ static maploc_status read_saved(reader *in, size_t entry) {
     ml_error_clear(&reason);
     maploc_status status =
         ml_index_open_nested(&record, ml_zip_name(in->zip, entry), in->options, &saved, &reason);
-    if (status == MAPLOC_ERROR_OUT_OF_MEMORY || status == MAPLOC_ERROR_IO) {
+    if (status != MAPLOC_OK && status != MAPLOC_ERROR_UNSUPPORTED) {
         *in->error = reason;
         return status;
     }

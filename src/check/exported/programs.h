@@ -22,7 +22,13 @@ typedef enum ml_site_kind {
     ML_SITE_COMPILED
 } ml_site_kind;
 
-/* Text that does not apply is NULL. */
+/* Text that does not apply is NULL, here and in a site. */
+typedef struct ml_program_node {
+    const char *target, *subgraph;
+    const char *file, *function; /* of its source */
+    size_t line;
+} ml_program_node;
+
 typedef struct ml_program_site {
     ml_site_kind kind;
     ml_code_use call; /* what a call needs */
@@ -36,9 +42,7 @@ typedef struct ml_program_site {
      * them all, and the rest have 0. Any other site has 1. */
     size_t count;
     const char *name; /* of the node, value or tensor; of an unread entry, the reason */
-    const char *target, *subgraph;
-    const char *file, *function; /* of the node's source */
-    size_t line;
+    ml_program_node node;
 } ml_program_site;
 
 typedef struct ml_program {

@@ -12,13 +12,15 @@
 static void name_place(const ml_program_site *site, const char *record, char *out,
                        size_t capacity) {
     char source[320] = "";
-    if (site->file) snprintf(source, sizeof source, " (%s, line %zu)", site->file, site->line);
+    if (site->node.file)
+        snprintf(source, sizeof source, " (%s, line %zu)", site->node.file, site->node.line);
     if (!site->name)
         snprintf(out, capacity, "the signature in %.200s", record);
     else
         snprintf(out, capacity, "node \"%.100s\" (%.100s) in %.100s%s%.200s%s", site->name,
-                 site->target ? site->target : "", site->subgraph ? site->subgraph : "",
-                 site->subgraph ? " of " : "", record, source);
+                 site->node.target ? site->node.target : "",
+                 site->node.subgraph ? site->node.subgraph : "", site->node.subgraph ? " of " : "",
+                 record, source);
 }
 
 static const char *action_of(ml_code_use call) {
@@ -116,9 +118,9 @@ void ml_use_in_program(const ml_programs *programs, const ml_program_site *site,
     use->finding = (maploc_finding){.kind = kind_of(site, use->how),
                                     .name = site->kind == ML_SITE_UNREAD ? NULL : site->name,
                                     .device = use->device.text[0] ? use->device.text : NULL,
-                                    .method = site->function,
+                                    .method = site->node.function,
                                     .record = programs->records[site->entry],
-                                    .line = site->line};
+                                    .line = site->node.line};
     state(programs, site, use);
 }
 

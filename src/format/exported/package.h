@@ -21,11 +21,6 @@
 #define ML_PT2_EARLY_LANDMARK "serialized_exported_program.json"
 #define ML_PT2_AGAIN "download or export the model again"
 
-/* Beside ML_DEVICES_IN_CODE: in the graphs, configs and compiled models of torch.export. */
-enum {
-    ML_DEVICES_IN_GRAPHS = 4
-};
-
 typedef enum ml_pt2_role {
     ML_PT2_OTHER,
     ML_PT2_GRAPH,

@@ -13,6 +13,7 @@ int run_placement_cases(void);
 int run_engine_cases(void);
 int run_after_load_cases(void);
 int run_server_cases(void);
+int run_exported_cases(void);
 int run_cursor_cases(void);
 int run_save_cases(void);
 

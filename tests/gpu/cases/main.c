@@ -12,6 +12,7 @@ int main(void) {
     failed += run_engine_cases();
     failed += run_after_load_cases();
     failed += run_server_cases();
+    failed += run_exported_cases();
     failed += run_cursor_cases();
     failed += run_save_cases();
     return failed > 0;
