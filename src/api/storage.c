@@ -63,6 +63,7 @@ maploc_status maploc_storage_of(const maploc_checkpoint *model, const maploc_ten
     assert(saved);
     const ml_hold *hold = &model->holds[position];
     maploc_storage_info ours = describe_saved(model->plan->catalog, saved->storage);
+    if (model->lacks_crc && model->lacks_crc[position]) ours.has_checksum = false;
     ours.id = tensor->storage;
     ours.data = hold->data;
     ours.nbytes = hold->nbytes;

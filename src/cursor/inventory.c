@@ -1,6 +1,7 @@
 #include "cursor/inventory.h"
 
 #include "base/checked.h"
+#include "format/distributed/checkpoint.h"
 #include "format/zip.h"
 
 #include <stdlib.h>
@@ -87,10 +88,11 @@ maploc_status ml_inventory_add_archives(ml_inventory *inventory, const maploc_in
     ml_limits_set(&limits, options, catalog->file_bytes);
     if (index->format->landmark)
         ML_TRY(add_file(inventory, (const ml_source *const *)index->sources.items, &limits, error));
+    /* A rank's file is a row of archives, and is no archive itself. */
+    if (index->format->read == ml_read_distributed) return MAPLOC_OK;
     for (size_t i = 0; i < catalog->storages.count; i++) {
         const ml_record *record = &catalog->storages.items[i].record;
-        if (record->source && !record->chunk)
-            ML_TRY(add_file(inventory, &record->source, &limits, error));
+        if (record->source) ML_TRY(add_file(inventory, &record->source, &limits, error));
     }
     return MAPLOC_OK;
 }

@@ -110,12 +110,31 @@ const maploc_tensor *ml_checkpoint_tensor_from(const maploc_checkpoint *model, c
     return found ? &model->tensors[position] : NULL;
 }
 
+/* A zstd chunk's CRC is looked for only if it is to be verified. */
+static maploc_status note_missing_crcs(maploc_checkpoint *model, const ml_work *opened,
+                                       const maploc_options *options, maploc_error *error) {
+    const ml_plan *plan = model->plan;
+    if (opened->buffers == plan->work.buffers) return MAPLOC_OK;
+    model->lacks_crc = calloc(plan->tensor_count, sizeof *model->lacks_crc);
+    if (!model->lacks_crc) return ml_fail_memory(error);
+    for (size_t i = 0; i < plan->tensor_count; i++) {
+        const ml_buffer *buffer = &opened->buffers[plan->tensors[i].storage];
+        for (size_t j = 0; buffer->destination != ML_TO_NOWHERE && j < buffer->piece_count; j++) {
+            const ml_record *record = buffer->pieces[j].origin.record;
+            model->lacks_crc[i] |=
+                !record->crc && (!record->zstd || options->verify != MAPLOC_VERIFY_OFF);
+        }
+    }
+    return MAPLOC_OK;
+}
+
 static maploc_status load(maploc_checkpoint *model, const maploc_options *options, ml_arena *arena,
                           ml_allocation *allocation, maploc_error *error) {
     ml_work opened, *work = &opened;
     ML_TRY(allocate_or_fall_back(model, options, arena, work, allocation, error));
     ML_TRY(copy_tensors(model, error));
     ML_TRY(index_origins(model, error));
+    ML_TRY(note_missing_crcs(model, work, options, error));
     ML_TRY(ml_fill(work, allocation->buffers, options, error));
     for (size_t i = 0; i < model->plan->tensor_count; i++) {
         maploc_tensor *tensor = &model->tensors[i];
@@ -156,5 +175,6 @@ void ml_checkpoint_free(maploc_checkpoint *model) {
     ml_table_free(&model->by_origin);
     ml_plan_release(model->plan);
     free(model->quantizations);
+    free(model->lacks_crc);
     free(model);
 }

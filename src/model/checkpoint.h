@@ -11,6 +11,7 @@ struct maploc_checkpoint {
     ml_hold *holds;                     /* likewise */
     maploc_quantization *quantizations; /* those that point to other tensors */
     size_t storage_count;               /* past every `storage` given so far */
+    bool *lacks_crc;    /* for each tensor, as its chunks turned out; NULL where none were opened */
     ml_table by_origin; /* from the `internal` of a plan's tensor to the first that has it */
 };
 

@@ -3,6 +3,7 @@
 #include "base/dtype.h"
 #include "transfer/tiling.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* A read steps over a zip entry's header, but not over weights that nobody wants. */
@@ -104,6 +105,7 @@ static maploc_status add_buffer(ml_tasks *tasks, const ml_buffer *buffer, const 
     if (buffer->destination == ML_TO_NOWHERE) return MAPLOC_OK;
     for (size_t i = 0; i < buffer->piece_count; i++) {
         const ml_piece *piece = &buffer->pieces[i];
+        assert(!piece->origin.record || !piece->origin.record->chunk); /* see chunks.h */
         ml_task task = {.buffer = buffer,
                         .piece = piece,
                         .factor = ml_scales_factor(scales, piece),

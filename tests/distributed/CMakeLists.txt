@@ -19,6 +19,12 @@ add_test(NAME distributed_fixtures
          COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/tests/corpus/check.py
                  $<TARGET_FILE:maploc_program> ${cases})
 
+# One has a tensor inside a tuple, and the other a value before its safetensors.
+foreach(case dcp-one-rank dcp-safetensors)
+  add_test(NAME distributed_verify_${case}
+           COMMAND maploc_program verify ${PROJECT_SOURCE_DIR}/tests/fixtures/distributed/${case})
+endforeach()
+
 if(MAPLOC_TORCH_PYTHON)
   add_test(NAME distributed_against_torch
            COMMAND ${MAPLOC_TORCH_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/against_torch.py

@@ -96,6 +96,7 @@ def load_on_other_topologies(program, folder, full, chance):
         parts = {name: Shard(dim)._split_tensor(full[name], world, with_padding=False)[0] for name, dim in dims.items()}
         parts = {name: part[rank].half() if part[0].is_floating_point() else part[rank] for name, part in parts.items()}
         compare(program, folder, parts, *slices, "--rank", rank, "--world", world, "--cast", "float16")
+    subprocess.run([program, "verify", folder], check=True, stdout=subprocess.DEVNULL)
     converted = folder.with_suffix(".pt")
     subprocess.run([program, "convert", folder, converted], check=True, stdout=subprocess.DEVNULL)
     torch.testing.assert_close(torch.load(converted), full, rtol=0, atol=0)

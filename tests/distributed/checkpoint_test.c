@@ -157,6 +157,19 @@ static void damaged_elements_fail_their_crc(void **state) {
     assert_error(error, MAPLOC_ERROR_CHECKSUM, "\"fc.weight\"", RANK_FILE(3));
 }
 
+static void a_chunk_without_a_crc_is_not_called_verified(void **state) {
+    hold("dcp-linear");
+    held_file *file = file_named(RANK_FILE(3));
+    for (char *at = file->bytes; at + 8 <= file->bytes + file->nbytes; at++)
+        if (memcmp(at, "PK\7\10", 4) == 0) memset(at + 4, 0, 4);
+    maploc_checkpoint *model = must_load(NULL);
+    const maploc_tensor *weight = maploc_find(model, "fc.weight");
+    maploc_storage_info info = {.size = sizeof info};
+    assert_int_equal(maploc_storage_of(model, weight, &info, NULL), MAPLOC_OK);
+    assert_false(weight->verified || info.has_checksum);
+    maploc_close(model);
+}
+
 static void names_stay_in_the_folder_and_limits_hold(void **state) {
     hold("dcp-linear");
     maploc_error error;
@@ -250,6 +263,7 @@ int main(void) {
         cmocka_unit_test(gaps_and_overlaps_are_refused),
         cmocka_unit_test(a_chunk_is_held_against_the_metadata),
         cmocka_unit_test(damaged_elements_fail_their_crc),
+        cmocka_unit_test(a_chunk_without_a_crc_is_not_called_verified),
         cmocka_unit_test(names_stay_in_the_folder_and_limits_hold),
         cmocka_unit_test(zstd_is_bounded_or_else_refused),
         cmocka_unit_test(a_rank_whose_metadata_is_missing_is_noticed),
