@@ -26,5 +26,10 @@ endif()
 if(ML_HAVE_ISAL IN_LIST MAPLOC_DEFINITIONS)
   string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", libisal-dev")
 endif()
+if(MAPLOC_HAVE_REMOTE)
+  string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", ca-certificates, libcurl4-openssl-dev | libcurl-dev")
+  # libmaploc-remote needs the libmaploc of the same package.
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PROJECT_BINARY_DIR})
+endif()
 
 include(CPack)

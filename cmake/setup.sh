@@ -37,6 +37,7 @@ is_present() {
     libjansson-dev) pkg-config --exists jansson ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     libisal-dev) pkg-config --exists libisal ;;
+    libcurl4-openssl-dev) pkg-config --exists libcurl ;;
     libzstd-dev) pkg-config --exists libzstd ;;
     *) [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1") == installed ]] ;;
     esac 2>/dev/null
@@ -80,7 +81,7 @@ install_packages() {
 # Installs what the library needs, and the packages given.
 install_dependencies() {
     install_packages g++ cmake ninja-build pkg-config libzip-dev zlib1g-dev "$@" \
-        --optional libisal-dev libzstd-dev libdlpack-dev
+        --optional libisal-dev libzstd-dev libcurl4-openssl-dev libdlpack-dev
 }
 
 # configure FOLDER [CMAKE ARGUMENT...]

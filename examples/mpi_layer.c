@@ -2,27 +2,22 @@
  * CPU, and together they compute the layer. Rank 0 then checks them against a single process.
  *
  *     mpirun -n 4 mpi_layer CHECKPOINT LAYER
+ *     mpirun -n 4 mpi_layer s3://BUCKET/FOLDER LAYER
  */
-#define _POSIX_C_SOURCE 200809L
-
 #include "common/linear.h"
 #include "common/show.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <mpi.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-/* maploc_open would do. A reader of our own shows how little of the file a rank reads. */
-typedef struct counted_file {
-    int descriptor;
-    atomic_size_t nbytes_read; /* reads come from several threads */
-} counted_file;
+#ifdef HAVE_REMOTE
+#include <maploc/remote.h>
+#endif
+
+static atomic_size_t nbytes_read; /* reads come from several threads */
 
 typedef struct layer {
     maploc_checkpoint *model;
@@ -42,30 +37,27 @@ static void *allocate(size_t count, size_t size) {
     return memory;
 }
 
-static int64_t read_counted(void *buffer, size_t nbytes, uint64_t offset, void *user) {
-    counted_file *file = user;
-    ssize_t count = pread(file->descriptor, buffer, nbytes, (off_t)offset);
-    if (count < 0) return -errno;
-    file->nbytes_read += (size_t)count;
-    return count;
+static void count_bytes(uint64_t nbytes, void *unused) {
+    (void)unused;
+    nbytes_read += (size_t)nbytes;
 }
 
-static maploc_index *open_counted(const char *path, counted_file *file) {
-    struct stat status;
-    file->descriptor = open(path, O_RDONLY);
-    if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0) {
-        perror(path);
-        stop("cannot open the checkpoint");
-    }
-    maploc_reader reader = {.size = sizeof reader,
-                            .name = path,
-                            .nbytes = (uint64_t)status.st_size,
-                            .read = read_counted,
-                            .user = file};
-    maploc_error error;
-    maploc_index *index = maploc_open_reader(&reader, NULL, &error);
-    if (!index) stop(error.message);
-    return index;
+static maploc_status read_counted(const maploc_store_file *file, void *buffer, size_t nbytes,
+                                  uint64_t offset, maploc_store_call *call, void *user) {
+    count_bytes(nbytes, NULL);
+    return maploc_local_store()->read(file, buffer, nbytes, offset, call, user);
+}
+
+/* maploc_remote_open alone would do. The rest shows how little a rank reads. */
+static maploc_index *open_counted(const char *location, maploc_error *error) {
+#ifdef HAVE_REMOTE
+    maploc_remote_options remote = {.size = sizeof remote, .on_request = count_bytes};
+    if (maploc_remote_is_url(location)) return maploc_remote_open(location, NULL, &remote, error);
+#endif
+    maploc_store store = *maploc_local_store();
+    store.size = sizeof store;
+    store.read = read_counted;
+    return maploc_open_store(&store, location, NULL, error);
 }
 
 /* The ranks of one machine take its GPUs in turn. */
@@ -150,13 +142,14 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &world);
 
-    counted_file file = {0};
-    maploc_index *index = open_counted(argv[1], &file);
-    size_t index_bytes = file.nbytes_read;
+    maploc_error error;
+    maploc_index *index = open_counted(argv[1], &error);
+    if (!index) stop(error.message);
+    size_t index_bytes = nbytes_read;
     layer rows = load_rows(index, argv[2], local_device(), rank, world);
     printf("rank %d: %zu rows on %s, read %zu bytes of weights and %zu to index the file\n", rank,
            rows.bias->numel, maploc_device_name(rows.weight->device).text,
-           file.nbytes_read - index_bytes, index_bytes);
+           nbytes_read - index_bytes, index_bytes);
     fflush(stdout);
 
     float *mine = forward(rows);
@@ -167,7 +160,6 @@ int main(int argc, char **argv) {
     free(mine);
     maploc_close(rows.model);
     maploc_index_close(index);
-    close(file.descriptor);
     MPI_Finalize();
     return equal ? 0 : 1;
 }

@@ -7,7 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 enum {
+    UNCACHED_BYTES = 1024 * 1024,
     HEAD_BYTES = 128 * 1024 /* what the library reads first of a checkpoint */
 };
 
@@ -218,10 +223,33 @@ static bool begin_reading(void *user, const ml_reply *reply) {
     return true;
 }
 
+/* A large range does not stay in the cache until it is used, so its memory need not be fetched into
+ * the cache first. */
+static void copy_past_cache(char *to, const char *from, size_t count) {
+#ifdef __SSE2__
+    enum {
+        LINE = 64
+    };
+    size_t done = -(uintptr_t)to % LINE;
+    if (count >= done + LINE) {
+        memcpy(to, from, done);
+        for (size_t end = done + (count - done) / LINE * LINE; done < end; done += sizeof(__m128i))
+            _mm_stream_si128((void *)(to + done), _mm_loadu_si128((const void *)(from + done)));
+        _mm_sfence();
+        memcpy(to + done, from + done, count - done);
+        return;
+    }
+#endif
+    memcpy(to, from, count);
+}
+
 static bool take_reading(void *user, const char *bytes, size_t count) {
     reading *now = user;
     if (count > now->left) return refuse_excess(&now->request);
-    memcpy(now->to, bytes, count);
+    if (now->request.end - now->request.offset >= UNCACHED_BYTES)
+        copy_past_cache(now->to, bytes, count);
+    else
+        memcpy(now->to, bytes, count);
     now->to += count;
     now->left -= count;
     return true;

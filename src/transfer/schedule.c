@@ -44,9 +44,14 @@ static bool continues_range(const open_job *open, const ml_task *task) {
     const ml_task *first = open->job.first;
     const ml_record *record = task->piece->origin.record, *from = first->piece->origin.record;
     if (record->deflated || from->deflated) return false;
+    /* Tensors that share a read are copied out of it. A large one goes straight to its place. */
+    const ml_record *before = task[-1].piece->origin.record;
+    if (task->gpu == ML_NO_GPU && record != before && !record->header_bytes &&
+        ml_max(record->size, before->size) >= ml_range_bytes(record->source) / 2)
+        return false;
     uint64_t start =
         ml_reads_header(first) ? from->offset - from->header_bytes : from->offset + first->start;
-    uint64_t reach = task[-1].piece->origin.record->offset + open->reach;
+    uint64_t reach = before->offset + open->reach;
     return record->offset + task->start <= reach + ml_largest_read_gap(record->source) &&
            record->offset + end_of_overlaps(task, open->job.end) - start <=
                ml_range_bytes(record->source);

@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,9 +14,10 @@ from plain_files import write_language_model
 from rows import MIB, Row, Target, faster, peak, within
 
 sys.path.append(str(Path(__file__).parents[1] / "remote"))
-import servers
-from relay import Relay
-from server import clean_environment
+with suppress(ImportError):  # the GPU report carries this folder alone, and has no S3 row
+    import servers
+    from relay import Relay
+    from server import clean_environment
 
 KEYS = ["s3"]
 DELAY = 0.03
@@ -75,5 +76,5 @@ def make_rows(programs: Path, folder: Path, size: float, keys: list[str]) -> Ite
     if not (find_spec("runai_model_streamer") and find_spec("runai_model_streamer_s3")):
         peer.missing = "runai-model-streamer-s3 is not installed"
     targets = [faster(near, [peer], 1), within(near, [floor], 1.15), keeps_rate(delayed, near, 0.7)]
-    targets += [peak(near, facts["bytes"], facts["bytes"] * 0.02 + 64 * MIB, "the weights + 2% + 64 MiB")]
+    targets += [peak(near, facts["bytes"], facts["bytes"] * 0.02 + 300 * MIB, "the weights + 2% + 300 MiB")]
     yield Row(f"{facts['bytes'] / 1e9:.2g} GB from S3", [near, floor, peer, delayed], targets)

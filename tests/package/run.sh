@@ -8,7 +8,7 @@ source "$(dirname "$(readlink -f "$0")")/../../cmake/setup.sh"
 # shellcheck source=tests/support/runner.sh
 source "$root/tests/support/runner.sh"
 
-trials=(install symbols find_package pkg_config add_subdirectory fetch_content tarball deb examples
+trials=(install symbols find_package pkg_config remote add_subdirectory fetch_content tarball deb examples
     missing_dependency cuda_choice small_device)
 
 checkpoint=$root/tests/fixtures/made/linear.pt
@@ -150,6 +150,23 @@ trial_pkg_config() {
     link_by_hand static "$(pkg-config --cflags --libs maploc-static)"
     flags=$(pkg-config --cflags --libs --static maploc)
     link_by_hand static "${flags/-lmaploc/-l:libmaploc.a}"
+}
+
+# libmaploc-remote in each way to link it. It opens paths too, so this needs no server.
+trial_remote() {
+    need_install
+    local folder name flags consumer=$source/tests/package/remote
+    folder=$(library_folder "$prefix")
+    assert_lacks "$(readelf --dynamic "$folder/libmaploc.so" "$prefix/bin/maploc")" libcurl
+    assert_equal "$(nm --extern-only --defined-only "$folder/libmaploc-remote.a" | grep -c ' ml_')" 0
+    quietly cmake -S "$consumer" -B "$work/remote" -DCMAKE_PREFIX_PATH="$prefix"
+    compile "$work/remote"
+    check_example "$work/remote/remote" shared
+    check_example "$work/remote/remote_static" static
+    for name in shared:maploc-remote static:maploc-remote-static; do
+        flags=$(PKG_CONFIG_PATH=$folder/pkgconfig pkg-config --cflags --libs "${name#*:}")
+        example=$consumer/main.c LD_LIBRARY_PATH=$folder link_by_hand "${name%:*}" "$flags"
+    done
 }
 
 trial_add_subdirectory() {

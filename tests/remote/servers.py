@@ -94,7 +94,10 @@ class Minio:
 
 @contextlib.contextmanager
 def minio(folder):
-    """By default it listens on all addresses, opens a console on a second port, and asks its makers for updates."""
+    """By default it listens on all addresses, opens a console on a second port, and asks its makers for updates.
+
+    It takes the same port of ::1 too.
+    """
     server = Minio(free_port())
     settings = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off"}
     settings |= {"MINIO_ROOT_USER": KEYS["AWS_ACCESS_KEY_ID"], "MINIO_ROOT_PASSWORD": KEYS["AWS_SECRET_ACCESS_KEY"]}

@@ -58,6 +58,12 @@ class Program(unittest.TestCase):
         self.assertEqual(done.returncode, 1)
         self.assertIn("cuda:1", done.stderr)
 
+    def test_without_libcurl_a_url_says_what_to_install(self):
+        done = run("inspect", "http://127.0.0.1:1/model.pt?secret")
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("libcurl4-openssl-dev", done.stderr)
+        self.assertNotIn("secret", done.stderr)
+
 
 if __name__ == "__main__":
     PROGRAM, FOLDER = sys.argv[1], Path(sys.argv[2])

@@ -16,5 +16,6 @@ int run_server_cases(void);
 int run_exported_cases(void);
 int run_cursor_cases(void);
 int run_save_cases(void);
+int run_range_cases(void);
 
 #endif

@@ -15,5 +15,6 @@ int main(void) {
     failed += run_exported_cases();
     failed += run_cursor_cases();
     failed += run_save_cases();
+    failed += run_range_cases();
     return failed > 0;
 }
