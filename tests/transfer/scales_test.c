@@ -79,7 +79,7 @@ static void make_piece(product *of) {
     of->axes[2] = (ml_axis){blocks, of->width, of->width * across, 1};
     of->axes[3] = (ml_axis){of->width, 1, across, 0};
     of->of_scale = (ml_piece){.origin.record = &scale_file.record,
-                              .conversion = {MAPLOC_FLOAT32, MAPLOC_FLOAT32},
+                              .conversion = {.from = MAPLOC_FLOAT32, .to = MAPLOC_FLOAT32},
                               .count = COUNT,
                               .name = "saved_scale"};
     of->scale = (ml_scale){{&of->of_scale, 1}, COUNT, 1};
@@ -256,7 +256,7 @@ static void many_fine_scales_take_turns_in_bounded_memory(void **state) {
     ml_scale scales[RESULTS];
     for (size_t i = 0; i < RESULTS; i++) {
         of_scales[i] = (ml_piece){.origin.record = &scale_file.record,
-                                  .conversion = {MAPLOC_FLOAT32, MAPLOC_FLOAT32},
+                                  .conversion = {.from = MAPLOC_FLOAT32, .to = MAPLOC_FLOAT32},
                                   .count = COUNT - RESULTS,
                                   .from = i};
         scales[i] = (ml_scale){{&of_scales[i], 1}, COUNT - RESULTS, i + 1};
