@@ -45,9 +45,8 @@ static void print_verdict(const maploc_proof *proof, bool is_whole) {
     else if (!proof->verified.records)
         puts("Readable, but nothing is proved: there is no weight and no checksum");
     else
-        printf("Intact: %s\n", !is_whole ? "the tensors that the rules take match their CRC-32"
-                               : proof->unverified.records ? "every weight matches its CRC-32"
-                                                           : "every record matches its CRC-32");
+        puts(is_whole ? "Intact: every weight matches its CRC-32, as does all else that has one"
+                      : "Intact: the tensors that the rules take match their CRC-32");
 }
 
 static void print_table(const maploc_proof *proof, const maploc_report *damage, bool is_whole) {

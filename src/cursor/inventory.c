@@ -65,8 +65,13 @@ static maploc_status add_if_archive(ml_inventory *inventory, const ml_source *so
     ML_TRY(ml_source_read(source, head, ml_min(source->size, sizeof head), 0, error));
     if (memcmp(head, "PK\3\4", 4) != 0 || memcmp(head + 4, "\0\0\0\0", 4) == 0) return MAPLOC_OK;
     ml_zip *zip;
-    ML_TRY(ml_zip_open(source, limits, MAPLOC_VERIFY_ALWAYS, &zip, error));
-    maploc_status status = add_entries(inventory, zip, source, error);
+    maploc_status status = ml_zip_open(source, limits, MAPLOC_VERIFY_ALWAYS, &zip, error);
+    /* An archive has been opened before. A rank's file is many in a row, and is refused. */
+    if (status == MAPLOC_ERROR_NOT_CHECKPOINT || status == MAPLOC_ERROR_UNSUPPORTED) {
+        ml_error_clear(error);
+        return MAPLOC_OK;
+    }
+    if (status == MAPLOC_OK) status = add_entries(inventory, zip, source, error);
     ml_zip_close(zip);
     return status;
 }

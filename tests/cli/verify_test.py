@@ -61,6 +61,13 @@ class Verify(ProgramTest):
             self.assertEqual(found["verified"]["records"], 0)
             self.assertIn("no weight is proved", self.text("verify", MADE / name))
 
+    def test_distributed_checkpoints(self):
+        for name in ("dcp-fsdp2", "dcp-one-rank"):
+            folder = MADE.parent / "distributed" / name
+            found = self.json("verify", folder)
+            filled = [each for each in self.json("stats", folder)["tensors"] if 0 not in each["shape"]]
+            self.assertEqual(found["verified"]["tensors"], len(filled))
+
     def test_a_record_larger_than_the_window(self):
         path = self.save({"w": tensor(Storage(bytes(65 << 20) + b"the end"), (1,), (1,))})
         self.assertTrue(self.json("verify", path)["ok"])
