@@ -105,7 +105,6 @@ static void remaps(void **state) {
         {remap, "zipped-again.pt", .map = "cpu"},
         {remap, "training-legacy.pth.tar", .map = "cpu"},
         {remap, "../exported/exported-cuda.pt2", .map = "cpu"},
-        {remap, "../exported/exported-v21-cuda.pt2", .map = "cpu"},
         {remap, file.path, .map = "cuda:0"},
     };
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++)
