@@ -43,11 +43,7 @@ maploc_cursor *maploc_cursor_new(const maploc_plan *plan, const maploc_tensor *c
                                  size_t count, size_t window_bytes, maploc_error *error) {
     maploc_error spare;
     error = ml_error_begin(error, &spare);
-    if (!plan) {
-        ml_error_set(error, MAPLOC_ERROR_ARGUMENT,
-                     "the plan is NULL; get one from maploc_plan_new");
-        return NULL;
-    }
+    if (ml_require_plan(plan, error) != MAPLOC_OK) return NULL;
     maploc_cursor *cursor = calloc(1, sizeof *cursor);
     maploc_status status =
         cursor ? begin(cursor, plan, tensors, count, window_bytes, error) : ml_fail_memory(error);

@@ -16,11 +16,7 @@ static maploc_status carry_out(const maploc_plan *plan, maploc_checkpoint **mode
 maploc_checkpoint *maploc_carry_out(const maploc_plan *plan, maploc_error *error) {
     maploc_error spare;
     error = ml_error_begin(error, &spare);
-    if (!plan) {
-        ml_error_set(error, MAPLOC_ERROR_ARGUMENT,
-                     "the plan is NULL; get one from maploc_plan_new");
-        return NULL;
-    }
+    if (ml_require_plan(plan, error) != MAPLOC_OK) return NULL;
     maploc_checkpoint *model = NULL;
     if (carry_out(plan, &model, error) == MAPLOC_OK) return model;
     ml_error_in_file(error, plan->plan->catalog->name);

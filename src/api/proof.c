@@ -7,9 +7,7 @@
 
 static maploc_status prove(const maploc_plan *plan, unsigned flags, maploc_proof *proof,
                            maploc_report **report, maploc_error *error) {
-    if (!plan)
-        return ml_fail(error, MAPLOC_ERROR_ARGUMENT,
-                       "the plan is NULL; get one from maploc_plan_new");
+    ML_TRY(ml_require_plan(plan, error));
     if (flags & ~MAPLOC_WHOLE_FILE)
         return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the flags are 0 or MAPLOC_WHOLE_FILE");
     maploc_proof ours = {0};

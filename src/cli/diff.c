@@ -89,7 +89,7 @@ static void add_row(table *cells, const pair *of, verdict judged) {
     FILE *largest = table_cell(cells);
     if (of->read_as) fprintf(largest, "%.5g", of->read_as->found.largest);
     FILE *words = table_cell(cells);
-    if (judged == OTHER_VALUES)
+    if (judged == OTHER_VALUES && of->read_as)
         fprintf(words, "%" PRIu64 " of %" PRIu64 " value%s", of->read_as->found.beyond,
                 number_count(of->a), plural(number_count(of->a)));
     else if (judged == OTHER_SHAPE || judged == OTHER_DTYPE)
