@@ -13,6 +13,11 @@ typedef struct made {
     unsigned depth; /* of tuples in tuples */
 } made;
 
+/* The two methods that each tensor needs are looked up once. */
+typedef struct builder {
+    PyObject *object, *call, *storage;
+} builder;
+
 static PyObject *tuple_of_inputs(const made *all, const maploc_step *step, size_t first) {
     PyObject *tuple = PyTuple_New((Py_ssize_t)(step->count - first));
     for (size_t i = first; tuple && i < step->count; i++)
@@ -30,15 +35,15 @@ static PyObject *make_tuple(made *all, const maploc_step *step, made *result) {
     return tuple_of_inputs(all, step, 0);
 }
 
-static PyObject *make_array(PyObject *builder, const maploc_tensor *array) {
+static PyObject *make_array(PyObject *asked, const maploc_tensor *array) {
     return PyObject_CallMethod(
-        builder, "array", "NsNN",
+        asked, "array", "NsNN",
         PyByteArray_FromStringAndSize(array->data, (Py_ssize_t)array->nbytes),
         maploc_dtype_name(array->dtype), tuple_of_dims(array->shape, array->ndim),
         tuple_of_dims(array->stride, array->ndim));
 }
 
-static PyObject *make_from_text(PyObject *builder, const maploc_step *step) {
+static PyObject *make_from_text(PyObject *asked, const maploc_step *step) {
     const char *text = step->as.text;
     Py_ssize_t length = (Py_ssize_t)step->count;
     switch (step->kind) {
@@ -46,19 +51,19 @@ static PyObject *make_from_text(PyObject *builder, const maploc_step *step) {
     case MAPLOC_STEP_BYTES: return PyBytes_FromStringAndSize(text, length);
     case MAPLOC_STEP_BYTEARRAY: return PyByteArray_FromStringAndSize(text, length);
     case MAPLOC_STEP_BIG_DIGITS: return PyLong_FromString(text, NULL, 10);
-    case MAPLOC_STEP_BIG_BINARY: return PyObject_CallMethod(builder, "integer", "y#", text, length);
-    case MAPLOC_STEP_OLD_STRING: return PyObject_CallMethod(builder, "decode", "y#", text, length);
-    default: return PyObject_CallMethod(builder, "find", "s#", text, length);
+    case MAPLOC_STEP_BIG_BINARY: return PyObject_CallMethod(asked, "integer", "y#", text, length);
+    case MAPLOC_STEP_OLD_STRING: return PyObject_CallMethod(asked, "decode", "y#", text, length);
+    default: return PyObject_CallMethod(asked, "find", "s#", text, length);
     }
 }
 
-static PyObject *ask(PyObject *builder, const char *method, const made *all,
+static PyObject *ask(PyObject *asked, const char *method, const made *all,
                      const maploc_step *step) {
-    return PyObject_CallMethod(builder, method, "ON", all[step->as.inputs[0]].object,
+    return PyObject_CallMethod(asked, method, "ON", all[step->as.inputs[0]].object,
                                tuple_of_inputs(all, step, 1));
 }
 
-static PyObject *follow(PyObject *builder, made *all, const maploc_step *step, made *result) {
+static PyObject *follow(const builder *by, made *all, const maploc_step *step, made *result) {
     const maploc_stored *stored = step->as.stored;
     switch (step->kind) {
     case MAPLOC_STEP_NONE: return Py_NewRef(Py_None);
@@ -66,11 +71,10 @@ static PyObject *follow(PyObject *builder, made *all, const maploc_step *step, m
     case MAPLOC_STEP_INT: return PyLong_FromLongLong(step->as.integer);
     case MAPLOC_STEP_FLOAT: return PyFloat_FromDouble(step->as.real);
     case MAPLOC_STEP_STORAGE:
-        return PyObject_CallMethod(builder, "storage", "nKKs", (Py_ssize_t)stored->position,
-                                   (unsigned long long)stored->first,
-                                   (unsigned long long)stored->nbytes,
-                                   maploc_dtype_name(stored->dtype));
-    case MAPLOC_STEP_ARRAY: return make_array(builder, step->as.array);
+        return PyObject_CallFunction(
+            by->storage, "nKKs", (Py_ssize_t)stored->position, (unsigned long long)stored->first,
+            (unsigned long long)stored->nbytes, maploc_dtype_name(stored->dtype));
+    case MAPLOC_STEP_ARRAY: return make_array(by->object, step->as.array);
     case MAPLOC_STEP_LIST: return PyList_New(0);
     case MAPLOC_STEP_SET: return PySet_New(NULL);
     case MAPLOC_STEP_DICT: return PyDict_New();
@@ -79,35 +83,44 @@ static PyObject *follow(PyObject *builder, made *all, const maploc_step *step, m
         return PyObject_CallFunction((PyObject *)&PyFrozenSet_Type, "(N)",
                                      make_tuple(all, step, result));
     case MAPLOC_STEP_CALL:
-        return PyObject_CallMethod(builder, "call", "OO", all[step->as.inputs[0]].object,
-                                   all[step->as.inputs[1]].object);
+        return PyObject_CallFunctionObjArgs(by->call, all[step->as.inputs[0]].object,
+                                            all[step->as.inputs[1]].object, NULL);
     case MAPLOC_STEP_NEW:
-        return PyObject_CallMethod(builder, "new", "N", tuple_of_inputs(all, step, 0));
-    case MAPLOC_STEP_ADD_ITEMS: return ask(builder, "add_items", all, step);
-    case MAPLOC_STEP_SET_ITEMS: return ask(builder, "set_items", all, step);
+        return PyObject_CallMethod(by->object, "new", "N", tuple_of_inputs(all, step, 0));
+    case MAPLOC_STEP_ADD_ITEMS: return ask(by->object, "add_items", all, step);
+    case MAPLOC_STEP_SET_ITEMS: return ask(by->object, "set_items", all, step);
     case MAPLOC_STEP_SET_STATE:
-        return PyObject_CallMethod(builder, "set_state", "OO", all[step->as.inputs[0]].object,
+        return PyObject_CallMethod(by->object, "set_state", "OO", all[step->as.inputs[0]].object,
                                    all[step->as.inputs[1]].object);
-    default: return make_from_text(builder, step);
+    default: return make_from_text(by->object, step);
     }
 }
 
-PyObject *core_build(PyObject *module, PyObject *arguments) {
-    handle *opened;
-    PyObject *builder;
-    if (!PyArg_ParseTuple(arguments, "O&O", as_handle, &opened, &builder)) return NULL;
-    const maploc_object *object = opened->object;
-    if (!object) return PyErr_Format(PyExc_TypeError, "the handle is not one of read_object");
+static PyObject *follow_all(const builder *by, const maploc_object *object) {
     made *all = PyMem_Calloc(object->step_count, sizeof *all);
     if (!all) return PyErr_NoMemory();
     size_t done = 0;
     for (; done < object->step_count; done++) {
         if (done % STEPS_BETWEEN_SIGNALS == 0 && PyErr_CheckSignals() < 0) break;
-        all[done].object = follow(builder, all, &object->steps[done], &all[done]);
+        all[done].object = follow(by, all, &object->steps[done], &all[done]);
         if (!all[done].object) break;
     }
     PyObject *root = done == object->step_count ? Py_NewRef(all[object->root].object) : NULL;
     while (done > 0) Py_DECREF(all[--done].object);
     PyMem_Free(all);
+    return root;
+}
+
+PyObject *core_build(PyObject *module, PyObject *arguments) {
+    handle *opened;
+    builder by;
+    if (!PyArg_ParseTuple(arguments, "O&O", as_handle, &opened, &by.object)) return NULL;
+    if (!opened->object)
+        return PyErr_Format(PyExc_TypeError, "the handle is not one of read_object");
+    by.call = PyObject_GetAttrString(by.object, "call");
+    by.storage = by.call ? PyObject_GetAttrString(by.object, "storage") : NULL;
+    PyObject *root = by.storage ? follow_all(&by, opened->object) : NULL;
+    Py_XDECREF(by.call);
+    Py_XDECREF(by.storage);
     return root;
 }

@@ -97,7 +97,9 @@ static PyObject *list_loaded(const maploc_checkpoint *model, bool allocated) {
 
 static PyObject *describe_result(const maploc_checkpoint *model, const handle *opened,
                                  bool allocated) {
+    bool collecting = PyGC_Disable(); /* nothing in the list is garbage */
     PyObject *tensors = list_loaded(model, allocated);
+    if (collecting) PyGC_Enable();
     if (!tensors) return NULL;
     maploc_report *of_store = maploc_store_warnings(opened->index, NULL);
     PyObject *result = Py_BuildValue("NNN", tensors, list_of_findings(maploc_warnings(model)),

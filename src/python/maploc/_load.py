@@ -1,6 +1,8 @@
 """The two kinds of load: the saved object as it was, and a flat dict of tensors by name."""
 
 import collections
+import contextlib
+import gc
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +15,18 @@ from ._framework import Framework, FrameworkName, framework_named
 from ._inert import Object
 from ._placement import MapLocation, Placement, Policy, plain_policy
 from ._source import FileLike, Source
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """The collector would go through all of PyTorch's objects again and again, while nothing new is garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @dataclass
@@ -55,8 +69,11 @@ class Load:
         placement = Placement(self.map_location, self.framework, pickled, has_policy=False)
         # Each leaves the list as it is placed, so that one which moves on frees its memory on the host.
         loaded = self._read(pickled, placement, None, [])[::-1]
-        storages = [self._storage(loaded.pop()[5], placement) for _ in range(len(loaded))]
-        builder = Builder(self.framework, storages, placement.target, self.encoding, self.errors)
+        with _without_collections():
+            storages = [self._storage(loaded.pop()[5], placement) for _ in range(len(loaded))]
+            return self._build(pickled, Builder(self.framework, storages, placement.target, self.encoding, self.errors))
+
+    def _build(self, pickled: "_core.Handle", builder: Builder) -> Any:
         self.inert = builder.inert
         try:
             return _core.build(pickled, builder)
@@ -74,9 +91,10 @@ class Load:
 
         bound = {binding[0] for binding in bindings or []}
         made: dict[str, Any] = {}
-        for tensor in loaded:
-            if tensor[0] not in bound and tensor[0] not in made:
-                made[tensor[0]] = self._tensor(tensor, storages, placement)
+        with _without_collections():
+            for tensor in loaded:
+                if tensor[0] not in bound and tensor[0] not in made:
+                    made[tensor[0]] = self._tensor(tensor, storages, placement)
         return made
 
     def anything(self, policy: Policy) -> Any:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils.dlpack import from_dlpack
 
 from . import _core
 from ._errors import Error
@@ -36,7 +35,7 @@ def _constants() -> dict[str, Any]:
 
 @functools.cache
 def _dtype(name: str) -> torch.dtype:
-    dtype = getattr(torch, name, None)
+    dtype = _constants().get(f"torch.{name}")
     if not isinstance(dtype, torch.dtype):
         raise Error(f"PyTorch {torch.__version__} has no dtype {name}; use a newer one, or cast it with a policy")
     return dtype
@@ -88,12 +87,15 @@ def _finish(tensor: torch.Tensor, requires_grad: bool, bits: dict[str, bool] | N
 def _tensor_v2(
     typed: Any, offset: int, shape: Any, stride: Any, requires_grad: bool = False, hooks: Any = None, bits: Any = None
 ) -> torch.Tensor:
-    return _finish(_view(typed._untyped_storage, typed.dtype, offset, shape, stride), requires_grad, bits)
+    tensor = _view(typed._untyped_storage, typed.dtype, offset, shape, stride)
+    return _finish(tensor, requires_grad, bits) if requires_grad or bits else tensor
 
 
 def _tensor_v3(
     typed: Any, offset: int, shape: Any, stride: Any, requires_grad: bool, hooks: Any, dtype: Any, bits: Any = None
 ) -> torch.Tensor:
+    if isinstance(dtype, Global):
+        dtype = _dtype(dtype.name.removeprefix("torch."))  # says that this PyTorch lacks it
     return _finish(_view(typed._untyped_storage, dtype, offset, shape, stride), requires_grad, bits)
 
 
@@ -186,7 +188,7 @@ class Torch(Framework):
         loan, address, nbytes, device, _ = memory
         if loan is not None:
             view = _core.lend(loan, address, dlpack_device(device), _BYTE, (nbytes,), (1,))
-            return from_dlpack(view).untyped_storage()
+            return torch._C._from_dlpack(view).untyped_storage()
         if address not in self.allocator.storages:  # on meta, or without bytes
             return _new_storage(nbytes if device == "meta" else 0, device=device)
         storage = self.allocator.storages.pop(address)
