@@ -11,7 +11,7 @@ source "$(dirname "$(readlink -f "$0")")/../cmake/setup.sh"
 MOST_MIB=40
 # They keep their paths in the bundle, so that the scripts find each other as they do here.
 carried=(tests/fixtures/made tests/fixtures/describe.py 'tests/bench/*.py' 'tests/gpu/bundle/*.py'
-    tests/fixtures/distributed tests/fixtures/exported examples/model/bundled.pt)
+    tests/fixtures/distributed tests/fixtures/exported examples/model/bundled.pt 'src/python/maploc/*.py')
 
 build_target() {
     install_dependencies libcmocka-dev libjansson-dev python3
@@ -60,7 +60,7 @@ make_bundle() {
     folder=$PWD
     install -m 644 "$root"/tests/gpu/bundle/{steps,cases}.sh .
     install "$root/tests/gpu/bundle/run.sh" gpu.sh
-    rm -rf real simulated lib spare tests examples
+    rm -rf real simulated lib spare src tests examples
     mkdir real simulated lib spare
     while read -r path file; do
         strip --strip-debug -o "$path" "$file"

@@ -17,6 +17,7 @@ import convert_rows
 import distributed_rows
 import gpu_rows
 import layout_rows
+import python_rows
 import remote_rows
 import rows as cpu_rows
 import shell_rows
@@ -27,7 +28,7 @@ from rows import CPUS, MIB, Row, Rows, Target, within
 from scale import print_scale
 
 KEYS = [*cpu_rows.KEYS, *convert_rows.KEYS, *layout_rows.KEYS, *distributed_rows.KEYS, *shell_rows.KEYS]
-KEYS += [*remote_rows.KEYS, "scale", *gpu_rows.KEYS, "gpu_sweep"]
+KEYS += [*remote_rows.KEYS, *python_rows.KEYS, "scale", *gpu_rows.KEYS, "gpu_sweep"]
 NOISE = 1.05  # how much slower than another build still counts as no slower
 SIMULATED = "simulated"  # in place of each figure
 
@@ -161,6 +162,7 @@ def main() -> int:
     rows += distributed_rows.make_rows(programs, folder, size, keys)
     rows += shell_rows.make_rows(programs, folder, size, keys)
     rows += remote_rows.make_rows(programs, folder, size, keys)
+    rows += python_rows.make_rows(programs, folder, size, keys)
     if any(key.startswith("gpu") for key in keys):
         if not gpu:
             raise SystemExit("The GPU rows need a GPU: `maploc devices` says why there is none.")

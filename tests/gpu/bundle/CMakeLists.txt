@@ -72,4 +72,8 @@ if(TARGET simulated_example_predict) # only with cuBLAS's headers
   carry(simulated_example_predict simulated/predict)
 endif()
 
+if(TARGET maploc_python)
+  carry(maploc_python real/_core.abi3.so)
+endif()
+
 file(GENERATE OUTPUT manifest.txt CONTENT "${manifest}")

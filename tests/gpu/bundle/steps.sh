@@ -9,8 +9,9 @@ step shared_cases 70 "The same from libmaploc.so, beside the application's runti
 step warm 95 'Speed, cache warm'
 step cublas 20 'The cuBLAS example'
 step torch 55 'Against PyTorch'
-step cold 75 'Speed, cache cold'
-step sweep 60 'Threads and staging memory'
+step python 20 'The Python package'
+step cold 65 'Speed, cache cold'
+step sweep 50 'Threads and staging memory'
 step sanitizer 40 'Some cases under compute-sanitizer'
 
 # Runs outside any time limit, so it starts no program that could hang.
@@ -159,6 +160,19 @@ step_torch() {
     [[ $mode == real ]] || note "With the CPU as the device, since PyTorch cannot use the simulator."
     "$python" "$bundle/tests/gpu/bundle/against_torch.py" "$programs" "$device" >>"$section" || status=$?
     ((status != 77)) || skip "PyTorch is older than 2.11, or cannot use the GPU."
+    return "$status"
+}
+
+step_python() {
+    local status=0
+    need_gpu
+    need_python torch
+    [[ -e $bundle/real/_core.abi3.so ]] || skip "The bundle was built without Python's headers."
+    [[ $mode == real ]] || note "With the CPU as the device, since PyTorch cannot use the simulator."
+    cp --recursive "$bundle/src/python" "$work/package"
+    cp "$bundle/real/_core.abi3.so" "$work/package/maploc"
+    PYTHONPATH=$work/package "$python" "$bundle/tests/gpu/bundle/from_python.py" "$device" >>"$section" || status=$?
+    ((status != 77)) || skip "PyTorch cannot use the GPU."
     return "$status"
 }
 
