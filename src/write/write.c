@@ -43,6 +43,10 @@ static maploc_status check_metadata(const maploc_output *output, maploc_error *e
             !ml_is_utf8(entry->text, strlen(entry->text)))
             return ml_fail(error, MAPLOC_ERROR_ARGUMENT,
                            "entry %zu of the output's metadata holds NULL, or is not UTF-8", i);
+        if (output->shard_bytes && strcmp(entry->key, "total_size") == 0)
+            return ml_fail(error, MAPLOC_ERROR_ARGUMENT,
+                           "an index of shards has its own \"total_size\"; take that key out of "
+                           "the output's metadata");
     }
     return MAPLOC_OK;
 }

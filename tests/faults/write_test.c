@@ -11,19 +11,25 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Removes a file, or a folder of files. The fingerprint does not depend on their order. */
-static uint32_t print_and_remove(int folder, const char *name) {
+static uint32_t take_file(int folder, const char *name) {
     static Bytef bytes[65536];
     int file = openat(folder, name, O_RDONLY);
     assert_true(file >= 0);
     uint32_t print = print_text(0, name);
     for (ssize_t got; (got = read(file, bytes, sizeof bytes)) > 0;)
         print = (uint32_t)crc32_z(print, bytes, (size_t)got);
-    DIR *files = fdopendir(file);
-    for (const struct dirent *entry; files && (entry = readdir(files));)
-        if (*entry->d_name != '.') print += print_and_remove(file, entry->d_name);
-    assert_int_equal(files ? closedir(files) : close(file), 0);
-    assert_int_equal(unlinkat(folder, name, files ? AT_REMOVEDIR : 0), 0);
+    assert_int_equal(close(file) | unlinkat(folder, name, 0), 0);
+    return print;
+}
+
+/* Of a file, or a folder of files. The fingerprint does not depend on their order. */
+static uint32_t print_and_remove(const char *path) {
+    DIR *files = opendir(path);
+    if (!files) return take_file(AT_FDCWD, path);
+    uint32_t print = 0;
+    for (const struct dirent *entry; (entry = readdir(files));)
+        if (*entry->d_name != '.') print += take_file(dirfd(files), entry->d_name);
+    assert_int_equal(closedir(files) | rmdir(path), 0);
     return print;
 }
 
@@ -49,7 +55,7 @@ static maploc_status write_out(const scenario *self, bool saves, uint32_t *print
     maploc_report *report = saves ? maploc_save(model, out, map, &output, &options, error)
                                   : maploc_convert(index, out, map, &output, &options, error);
     fault_pause(true);
-    if (report) *print = print_and_remove(AT_FDCWD, out);
+    if (report) *print = print_and_remove(out);
     assert_int_equal(rmdir("outputs"), 0);
     for (size_t i = 0; i < maploc_report_count(report); i++)
         *print = print_text(*print, maploc_report_at(report, i)->message);
@@ -103,7 +109,7 @@ static maploc_status save_many(const scenario *self, uint32_t *print, maploc_err
     maploc_report *report =
         maploc_save_tensors(tensors, 4097, self->path, maploc_map_none(), NULL, &options, error);
     fault_pause(true);
-    if (report) *print = print_and_remove(AT_FDCWD, self->path);
+    if (report) *print = print_and_remove(self->path);
     assert_int_not_equal(access(self->path, F_OK), 0);
     maploc_report_free(report);
     return error->code;

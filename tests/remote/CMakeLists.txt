@@ -21,7 +21,7 @@ foreach(name threads site)
   add_test(NAME remote_${name}_test COMMAND ${python} ${here}/server.py $<TARGET_FILE:remote_${name}_test>)
 endforeach()
 
-foreach(name loading faults secrets real_servers)
+foreach(name loading convert faults secrets real_servers)
   add_test(NAME remote_${name}_test COMMAND ${python} ${here}/${name}_test.py)
   set_property(TEST remote_${name}_test PROPERTY ENVIRONMENT MAPLOC=$<TARGET_FILE:maploc_program>)
 endforeach()

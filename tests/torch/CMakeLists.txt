@@ -1,4 +1,4 @@
-# Real PyTorch loads and runs what `maploc remap` writes.
+# Real PyTorch loads and runs what `maploc remap` and `maploc convert` write.
 if(NOT MAPLOC_TORCH_PYTHON OR NOT TARGET maploc_program)
   return()
 endif()

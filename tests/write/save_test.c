@@ -147,6 +147,9 @@ static void what_cannot_be_written_is_refused(void **state) {
                    "shards");
     assert_refused(good, "out.safetensors", &(maploc_output){.metadata_count = 1},
                    MAPLOC_ERROR_ARGUMENT, "metadata");
+    const maploc_metadata_entry taken = {"total_size", "1"};
+    assert_refused(good, "out", &(maploc_output){.shard_bytes = 9, &taken, 1},
+                   MAPLOC_ERROR_ARGUMENT, "total_size");
     assert_null(maploc_save(NULL, "out.pt", maploc_map_none(), NULL, NULL, NULL));
     assert_null(maploc_convert(NULL, "out.pt", maploc_map_none(), NULL, NULL, NULL));
 }
