@@ -1,24 +1,5 @@
 # libmaploc-remote, shared and static, where libcurl is found. And maploc_remote_builtin, which is
 # not installed, for the program: it loads libcurl at the first URL, or says what to install.
-get_target_property(library_sources maploc_objects SOURCES)
-list(FILTER library_sources EXCLUDE REGEX "^src/remote/")
-set_target_properties(maploc_objects PROPERTIES SOURCES "${library_sources}")
-
-function(maploc_compile_as_library objects)
-  set_target_properties(${objects} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
-  target_compile_options(${objects} PRIVATE ${MAPLOC_WARNINGS})
-  target_compile_definitions(${objects} PUBLIC _GNU_SOURCE _FILE_OFFSET_BITS=64)
-endfunction()
-function(maploc_add_archive target objects name)
-  add_library(${target} STATIC $<TARGET_OBJECTS:${objects}>)
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINKER_LANGUAGE C)
-endfunction()
-function(maploc_add_shared target objects name)
-  add_library(${target} SHARED $<TARGET_OBJECTS:${objects}>)
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINKER_LANGUAGE C
-                        VERSION ${MAPLOC_VERSION} SOVERSION ${MAPLOC_VERSION_MAJOR})
-endfunction()
-
 if(MAPLOC_HAVE_REMOTE)
   file(GLOB remote_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/remote/*.c)
   list(REMOVE_ITEM remote_sources src/remote/absent.c)

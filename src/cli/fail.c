@@ -23,9 +23,9 @@ static void redact_urls(char *message) {
         size_t length = strcspn(at, " '");
         snprintf(word, sizeof word, "%.*s", (int)length, at);
         maploc_remote_redact(word, redacted, sizeof redacted);
-        size_t kept = strlen(redacted);
-        memmove(at + kept, at + length, strlen(at + length) + 1);
-        memcpy(at, redacted, kept);
+        char *end = at;
+        for (const char *from = redacted; *from; from++) *end++ = *from;
+        memmove(end, at + length, strlen(at + length) + 1);
     }
 }
 

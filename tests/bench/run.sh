@@ -8,7 +8,7 @@ source "$(dirname "$(readlink -f "$0")")/../../cmake/setup.sh"
 # shellcheck source=tests/support/venv.sh
 source "$root/tests/support/venv.sh"
 
-install_dependencies libcmocka-dev libjansson-dev python3 python3-venv python3-dev
+install_dependencies libcmocka-dev libjansson-dev libcurl4-openssl-dev python3 python3-venv python3-dev
 need_venv
 build=$build-bench
 configure "$build" -DMAPLOC_TESTS=ON -DMAPLOC_ASSERTS=OFF -DMAPLOC_TORCH_PYTHON="$venv/bin/python"

@@ -3,7 +3,7 @@
 import threading
 import unittest
 
-from server import torch_zip
+from server import files_in, torch_zip
 from support import COMMIT, KIB, LATER_COMMIT, MADE, RemoteTest, fixtures, index_of, is_weights, safetensors
 
 
@@ -21,6 +21,9 @@ class Web(RemoteTest):
         for command, *more in commands:
             far, near = (self.text(command, place, *more) for place in ("s3://m/nested.pt", MADE / "nested.pt"))
             self.assertEqual(far.split("Planned")[0], near.split("Planned")[0])
+        self.text("verify", "s3://m/devices.pt")
+        self.text("diff", "s3://m/devices.pt", f"{self.server.url}/m/devices.pt")
+        self.maploc("diff", MADE / "devices.pt", "s3://m/linear.pt", status=1)
         for command in ("remap", "convert"):
             for source, side in (("s3://m/devices.pt", "far"), (MADE / "devices.pt", "near")):
                 (self.folder / side).mkdir(exist_ok=True)
@@ -97,6 +100,18 @@ class Folders(RemoteTest):
             self.assertEqual(self.digests(location), self.local_digests(data))
         self.refusal("s3://b/a", "404", "NoSuchKey")
         self.refusal("s3://b/a/", "no such folder")
+
+    def test_distributed_checkpoints(self):
+        for name in ("dcp-fsdp2", "dcp-safetensors", "dcp-metadata-per-rank", "ranks-dtensor"):
+            folder = MADE.parent / "distributed" / name
+            self.server.files = files_in(folder, "b/m/") | files_in(folder, f"{COMMIT}/")
+            for location in ("s3://b/m", f"hf://org/name@{COMMIT}"):
+                self.assertEqual(self.digests(location), self.digests(folder), name)
+
+    def test_a_distributed_checkpoint_on_a_web_server(self):
+        folder = MADE.parent / "distributed/dcp-fsdp2"
+        self.server.files = files_in(folder, "m/")
+        self.assertEqual(self.digests(f"{self.server.url}/m/.metadata"), self.digests(folder))
 
     def test_the_hub_in_all_spellings(self):
         data = safetensors(2, 64)
