@@ -254,12 +254,14 @@ static const char *find_metadata(const folder *in) {
 /* Instead of the error, tries the files that tie with `best`, or, without one, the shards. */
 static maploc_status choose_ranks(folder *in, const file *best, char **path, ml_rank_files *ranks,
                                   maploc_error *error) {
-    for (const file *one = in->files.items; one < in->files.items + in->files.count; one++)
+    for (size_t i = 0; i < in->files.count; i++) {
+        const file *one = &in->files.items[i];
         if ((best ? ties_with(one, best) && !one->is.is_index
                   : ml_is_hugging_face_rank(one->name) ||
                         (one->is.is_shard && !one->is.safetensors)) &&
             !ml_rank_files_add(ranks, one->name))
             return ml_fail_memory(error);
+    }
     if (!ml_rank_files_narrow(ranks)) return error->code;
     ranks->otherwise = *error;
     ml_error_clear(error);

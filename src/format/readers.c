@@ -97,6 +97,7 @@ static const ml_format formats[] = {
     {.name = "distributed",
      .probe = ml_is_distributed,
      .read = ml_read_distributed,
+     .devices = ML_DEVICES_IN_PICKLES,
      .instead_of_remap = "its tensors record no devices, so name the device when you load it"},
     {.name = "legacy",
      .probe = is_pickle,

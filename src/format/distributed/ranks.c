@@ -226,7 +226,8 @@ static maploc_status finish(joiner *in, const ml_rank_files *files) {
     if (missing) if_gap = ml_arena_format(&in->scratch, "%s, such as %.200s", if_gap, missing);
     if (!if_gap) return ml_fail_memory(in->error);
     ML_TRY(ml_tree_finish(&in->tree));
-    for (joined *one = in->tensors.items; one < in->tensors.items + in->tensors.count; one++) {
+    for (size_t i = 0; i < in->tensors.count; i++) {
+        joined *one = &in->tensors.items[i];
         maploc_value *whole;
         ML_TRY(ml_whole_finish(in->reading, &one->whole, if_gap, &whole, in->error));
         *one->value = *whole;
