@@ -197,7 +197,7 @@ struct maploc_tensor {
     size_t name_length; /* in bytes: a Python string may hold NUL */
 
     /* The first element, on `device`, in native byte order. The caller may write to it, unless it
-     * lies in a read-only block given to maploc_open_memory. NULL in an index or a plan, on meta,
+     * lies in read-only memory given to maploc_open_memory. NULL in an index or a plan, on meta,
      * and where numel is 0. Its storage starts on a multiple of 64 bytes on the host and of 256 on
      * a GPU; a mapped or bound one, of its element size. */
     void *data;
@@ -206,7 +206,7 @@ struct maploc_tensor {
 
     bool contiguous; /* row-major without gaps */
     bool verified;   /* the record that it came from matched its CRC-32 */
-    bool mapped;     /* `data` points into the mapped file, or the block that was opened */
+    bool mapped;     /* `data` points into the mapped file, or the memory that was opened */
 
     size_t ndim; /* 0 for a scalar */
     const int64_t *shape;
@@ -405,8 +405,8 @@ MAPLOC_API maploc_index *maploc_open(const char *path, const maploc_options *opt
 MAPLOC_API maploc_index *maploc_open_fd(int descriptor, const maploc_options *options,
                                         maploc_error *error);
 
-/* Borrows the block until the index and its plans are freed. Tensors are copies, unless they are
- * planned with the mmap option: then they point into the block, which must outlive them. */
+/* Borrows the memory until the index and its plans are freed. Tensors are copies, unless they are
+ * planned with the mmap option: then they point into the memory, which must outlive them. */
 MAPLOC_API maploc_index *maploc_open_memory(const void *data, size_t nbytes,
                                             const maploc_options *options, maploc_error *error);
 

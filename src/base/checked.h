@@ -36,6 +36,12 @@ static inline uint64_t ml_round_up(uint64_t value, uint64_t multiple) {
     return ml_add(value, multiple - 1, &sum) ? sum & ~(multiple - 1) : UINT64_MAX;
 }
 
+/* The greatest one. */
+static inline uint64_t ml_common_divisor(uint64_t a, uint64_t b) {
+    for (uint64_t rest; b != 0; a = b, b = rest) rest = a % b;
+    return a;
+}
+
 static inline uint64_t ml_min(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }

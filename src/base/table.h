@@ -15,7 +15,7 @@ typedef struct ml_table {
 
 #define ML_NOT_FOUND SIZE_MAX
 
-/* Makes room for `count` keys in all. False when out of memory. */
+/* Reserves space for `count` keys in all. False when out of memory. */
 bool ml_table_reserve(ml_table *table, size_t count);
 
 /* Adds the key with `value` unless it is there, and gives the value that it then has:

@@ -13,7 +13,7 @@
 #ifndef ML_CHECK_CODE_H
 #define ML_CHECK_CODE_H
 
-#include "check/span.h"
+#include "base/span.h"
 #include "check/tag.h"
 
 typedef enum ml_code_use {

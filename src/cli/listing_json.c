@@ -1,3 +1,4 @@
+/* Prints a listing as JSON. */
 #include "json.h"
 #include "listing_output.h"
 

@@ -1,3 +1,4 @@
+/* Prints a listing as tables, for people. */
 #include "json.h"
 #include "listing_output.h"
 #include "numbers.h"

@@ -85,7 +85,7 @@ static maploc_status read_pickle(archive *in, const char *name, maploc_value **v
     ML_TRY(ml_zip_load(in->zip, ml_zip_find(in->zip, name), &data, &nbytes, error));
     ml_rebuild rebuild = {
         .reading = in->reading, .error = error, .persistent = resolve, .user = in};
-    maploc_status status = ml_rebuild_block(&rebuild, data, nbytes, value);
+    maploc_status status = ml_rebuild_pickle(&rebuild, data, nbytes, value);
     ml_rebuild_free(&rebuild);
     free(data);
     if (status == MAPLOC_ERROR_CORRUPT) ml_error_prepend(error, "in %s: ", name);

@@ -159,7 +159,7 @@ static maploc_status read_attributes(reader *in) {
     char *data;
     ML_TRY(ml_zip_load(in->zip, entry, &data, &nbytes, in->error));
     maploc_status status =
-        ml_unpickle_block(in->reading, data, nbytes, in->tensors, &in->attributes, in->error);
+        ml_unpickle_memory(in->reading, data, nbytes, in->tensors, &in->attributes, in->error);
     free(data);
     return status;
 }

@@ -39,7 +39,7 @@ maploc_status ml_read_nested(ml_reading *reading, const ml_record *record, const
     if (record->deflated) {
         char *inflated;
         ML_TRY(ml_record_load(record, &inflated, error));
-        ML_TRY(ml_reading_add_block(reading, inflated, record->size, &stored, error));
+        ML_TRY(ml_reading_add_memory(reading, inflated, record->size, &stored, error));
     }
     maploc_status status = read_part(reading, &stored, name, contents, error);
     if (status == MAPLOC_OK) return MAPLOC_OK;

@@ -6,7 +6,7 @@
 #include "format/zip.h"
 
 /* Tells the format by content and calls its reader. `path` is where the file was opened. It is NULL
- * for a descriptor, a block, a callback and a shard, none of which can be an index of shards.
+ * for a descriptor, memory, a callback and a shard, none of which can be an index of shards.
  * Errors name the file. */
 maploc_status ml_read_file(ml_reading *reading, const ml_source *source, const char *path,
                            ml_contents *contents, maploc_error *error);

@@ -26,10 +26,10 @@ maploc_status ml_reading_add_file(ml_reading *reading, ml_source *source, maploc
     return ml_reading_keep_source(reading, source, error);
 }
 
-maploc_status ml_reading_add_block(ml_reading *reading, void *block, size_t nbytes,
-                                   ml_record *record, maploc_error *error) {
+maploc_status ml_reading_add_memory(ml_reading *reading, void *memory, size_t nbytes,
+                                    ml_record *record, maploc_error *error) {
     ml_source *source;
-    ML_TRY(ml_source_adopt_memory(block, nbytes, reading->catalog->name, &source, error));
+    ML_TRY(ml_source_adopt_memory(memory, nbytes, reading->catalog->name, &source, error));
     *record = (ml_record){.source = source, .size = nbytes, .stored_size = nbytes};
     return ml_reading_keep_source(reading, source, error);
 }

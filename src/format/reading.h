@@ -78,9 +78,9 @@ maploc_status ml_reading_add_file(ml_reading *reading, ml_source *source, maploc
 maploc_status ml_reading_keep_source(ml_reading *reading, ml_source *source, maploc_error *error);
 void ml_reading_count_bytes(ml_reading *reading, uint64_t nbytes);
 
-/* ml_reading_add_file for a block from malloc that a reader had to decode. */
-maploc_status ml_reading_add_block(ml_reading *reading, void *block, size_t nbytes,
-                                   ml_record *record, maploc_error *error);
+/* ml_reading_add_file for memory from malloc that a reader had to decode. */
+maploc_status ml_reading_add_memory(ml_reading *reading, void *memory, size_t nbytes,
+                                    ml_record *record, maploc_error *error);
 
 #define ML_MOST_TAG_BYTES 128
 

@@ -92,7 +92,7 @@ static const struct {
     [ML_OP_READONLY_BUFFER] = {NOTHING, 0},
 };
 
-ml_pickle_input ml_pickle_block(const void *data, size_t nbytes) {
+ml_pickle_input ml_pickle_in_memory(const void *data, size_t nbytes) {
     return (ml_pickle_input){
         .end = nbytes, .limit = UINT64_MAX, .window = data, .window_end = nbytes};
 }

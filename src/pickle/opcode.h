@@ -96,7 +96,7 @@ typedef struct ml_pickle_input {
 } ml_pickle_input;
 
 /* Borrows the caller's memory. Positions count from its start. It needs no ml_pickle_input_free. */
-ml_pickle_input ml_pickle_block(const void *data, size_t nbytes);
+ml_pickle_input ml_pickle_in_memory(const void *data, size_t nbytes);
 
 /* Reads ahead a little at a time, and passes over the payload of each bytes object. */
 ml_pickle_input ml_pickle_stream(ml_pickle_read_fn read, const void *user, uint64_t start,

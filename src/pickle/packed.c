@@ -59,7 +59,7 @@ ml_node *ml_items_unpack(ml_items *items) {
         items->opcodes = packed->text;
         items->length = packed->length;
     }
-    ml_pickle_input batch = ml_pickle_block(items->opcodes, items->length);
+    ml_pickle_input batch = ml_pickle_in_memory(items->opcodes, items->length);
     ml_opcode opcode;
     maploc_error never; /* ml_pack_batch has measured each opcode, and the last is a scalar's */
     while (ml_opcode_next(&batch, &opcode, &never) == MAPLOC_OK &&

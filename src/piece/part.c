@@ -58,11 +58,6 @@ static uint64_t steps_before(uint64_t limit, uint64_t first, const reach *along)
     return last < limit ? (limit - 1 - last) / along->widest->to + 1 : 1;
 }
 
-static uint64_t common_divisor(uint64_t a, uint64_t b) {
-    for (uint64_t rest; b != 0; a = b, b = rest) rest = a % b;
-    return a;
-}
-
 /* Turns an axis into two: `period` steps, and how often they repeat. */
 static void fold(ml_assembler *assembler, fragment *of, ml_axis *axis, uint64_t period) {
     if (axis->length % period) split(assembler, of, axis, axis->length / period * period);
@@ -83,7 +78,7 @@ static bool split_at_rows(ml_assembler *assembler, fragment *of, uint64_t row) {
     if (column + along.span < row) return false;
     ml_axis *axis = along.widest;
     uint64_t steps = steps_before(row, column, &along);
-    uint64_t period = row / common_divisor(row, axis->to);
+    uint64_t period = row / ml_common_divisor(row, axis->to);
     /* A head that starts inside a row goes first, so that the rest folds into whole rows. */
     if (axis->length > period && (column < axis->to || steps == 1))
         fold(assembler, of, axis, period);
@@ -144,8 +139,11 @@ static maploc_status fit(ml_assembler *assembler, fragment *of, const ml_dim *di
                          bool *inside, maploc_error *error) {
     for (*inside = true; *inside && of->dim < ndim;) {
         if (assembler->splits > FREE_SPLITS + SPLITS_PER_PIECE * assembler->taken)
-            return ml_fail(error, MAPLOC_ERROR_LIMIT, "it would fall into more than %d pieces",
-                           FREE_SPLITS);
+            return ml_fail(
+                error, MAPLOC_ERROR_LIMIT,
+                "it would fall into more than %d pieces; load it without this regrouping, "
+                "and rearrange it in memory",
+                FREE_SPLITS);
         if (!ML_RESERVE(&assembler->waiting, 1)) return ml_fail_memory(error);
         *inside = refine(assembler, of, &dims[of->dim]);
     }

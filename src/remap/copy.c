@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 /* Small enough to be still in the cache for its CRC and its write. */
-#define CHUNK_BYTES (512 * ML_KIB)
-#define LARGEST_CHUNK_BYTES (64 * ML_MIB) /* for a store that prefers large reads */
+#define PORTION_BYTES (512 * ML_KIB)
+#define LARGEST_PORTION_BYTES (64 * ML_MIB) /* for a store that prefers large reads */
 
 static maploc_status report_progress(const ml_remap_job *job, maploc_error *error) {
     if (!job->options->progress) return MAPLOC_OK;
@@ -35,14 +35,15 @@ static bool should_stop(void *user) {
     return now->status != MAPLOC_OK;
 }
 
-static maploc_status read_chunk(ml_remap_job *job, const ml_record *record, size_t nbytes,
-                                uint64_t offset, maploc_error *error) {
+static maploc_status read_portion(ml_remap_job *job, const ml_record *record, size_t nbytes,
+                                  uint64_t offset, maploc_error *error) {
     waiting now;
     now.job = job;
     now.status = MAPLOC_OK;
     const ml_stop stop = {should_stop, &now};
     job->reader.stop = &stop;
-    maploc_status status = ml_record_read(&job->reader, record, job->chunk, nbytes, offset, error);
+    maploc_status status =
+        ml_record_read(&job->reader, record, job->portion, nbytes, offset, error);
     job->reader.stop = NULL;
     if (now.status == MAPLOC_OK) return status;
     *error = now.error;
@@ -56,16 +57,16 @@ static bool is_verified(const ml_remap_job *job, const ml_record *record) {
 static maploc_status stream(ml_remap_job *job, const ml_record *record, const char *name,
                             bool write, maploc_error *error) {
     uint64_t preferred = job->index->sources.items[0]->read_bytes;
-    size_t chunk_bytes = ml_min(ml_max(preferred, CHUNK_BYTES), LARGEST_CHUNK_BYTES);
-    if (!job->chunk && !(job->chunk = malloc(chunk_bytes))) return ml_fail_memory(error);
+    size_t portion_bytes = ml_min(ml_max(preferred, PORTION_BYTES), LARGEST_PORTION_BYTES);
+    if (!job->portion && !(job->portion = malloc(portion_bytes))) return ml_fail_memory(error);
     bool verified = is_verified(job, record);
     uint32_t crc = 0;
-    for (uint64_t offset = 0; offset < record->size; offset += chunk_bytes) {
-        size_t nbytes = ml_min(chunk_bytes, record->size - offset);
-        ML_TRY(read_chunk(job, record, nbytes, offset, error));
-        if (verified) crc = ml_crc32(crc, job->chunk, nbytes);
+    for (uint64_t offset = 0; offset < record->size; offset += portion_bytes) {
+        size_t nbytes = ml_min(portion_bytes, record->size - offset);
+        ML_TRY(read_portion(job, record, nbytes, offset, error));
+        if (verified) crc = ml_crc32(crc, job->portion, nbytes);
         if (!write) continue;
-        ML_TRY(ml_output_write(job->output, job->chunk, nbytes, error));
+        ML_TRY(ml_output_write(job->output, job->portion, nbytes, error));
         ML_TRY(ml_job_advance(job, nbytes, error));
     }
     if (!verified || crc == record->crc) return MAPLOC_OK;

@@ -33,7 +33,7 @@ typedef struct ml_remap_job {
 
     uint64_t done, total; /* bytes of input, for progress */
     ml_record_reader reader;
-    unsigned char *chunk;
+    unsigned char *portion;
 } ml_remap_job;
 
 /* remap.c */

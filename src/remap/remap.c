@@ -52,7 +52,7 @@ static maploc_status review(ml_remap_job *job, maploc_error *error) {
 static void free_job(ml_remap_job *job) {
     ml_output_close(job->output);
     ml_record_reader_free(&job->reader);
-    free(job->chunk);
+    free(job->portion);
     ml_script_free(&job->script);
     ml_held_rewrites_free(&job->held);
 }

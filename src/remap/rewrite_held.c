@@ -132,7 +132,7 @@ static maploc_status find_rewrite(ml_held_rewrites *held, const ml_opcode *opcod
 
 static maploc_status write_opcodes(ml_held_rewrites *held, ml_span pickle, ml_bytes *scratch,
                                    ml_bytes *out, maploc_error *error) {
-    ml_pickle_input input = ml_pickle_block(pickle.start, pickle.length);
+    ml_pickle_input input = ml_pickle_in_memory(pickle.start, pickle.length);
     ml_opcode opcode;
     do {
         ml_held_rewrite *rewrite;

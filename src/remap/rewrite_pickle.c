@@ -167,7 +167,7 @@ static maploc_status find_splices(finder *find, const ml_graph *graph, maploc_er
 static maploc_status splice_devices(ml_remap_job *job, const char *pickle, size_t nbytes,
                                     ml_bytes *out, maploc_error *error) {
     ml_graph graph = {.values_left = job->limits.most[ML_LIMIT_VALUES], .trace = true};
-    ml_pickle_input input = ml_pickle_block(pickle, nbytes);
+    ml_pickle_input input = ml_pickle_in_memory(pickle, nbytes);
     ml_node *root;
     finder find = {.job = job};
     maploc_status status = ml_pickle_load(&graph, &input, &root, error);

@@ -151,7 +151,7 @@ static int by_position(const void *a, const void *b) {
 }
 
 static maploc_status run(splicer *edit, size_t nbytes, maploc_error *error) {
-    ml_pickle_input input = ml_pickle_block(edit->pickle, nbytes);
+    ml_pickle_input input = ml_pickle_in_memory(edit->pickle, nbytes);
     ml_opcode opcode;
     do {
         ML_TRY(ml_opcode_next(&input, &opcode, error));

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct ml_span span;
+typedef struct ml_stretch span;
 
 enum {
     HEAD,

@@ -31,8 +31,8 @@ static maploc_status renew_scratch(ml_fetcher *fetcher, size_t nbytes, const uns
     size_t old_capacity = fetcher->capacity;
     bool grows = nbytes > old_capacity;
     if (grows) {
-        fetcher->scratch = ml_pages_allocate(ml_round_up(nbytes, ML_CHUNK_BYTES));
-        fetcher->capacity = fetcher->scratch ? ml_round_up(nbytes, ML_CHUNK_BYTES) : 0;
+        fetcher->scratch = ml_pages_allocate(ml_round_up(nbytes, ML_PORTION_BYTES));
+        fetcher->capacity = fetcher->scratch ? ml_round_up(nbytes, ML_PORTION_BYTES) : 0;
     }
     if (fetcher->scratch && kept > 0) memmove(fetcher->scratch, bytes, kept);
     if (grows) ml_pages_free(old, old_capacity);
@@ -90,7 +90,7 @@ static maploc_status read_into(ml_fetcher *fetcher, const ml_record *record, uns
     if (!record->deflated)
         return ml_source_read_until(record->source, memory, nbytes, at, fetcher->stop, error);
     /* The next window goes on where this one ends, unless that place outweighs the record. */
-    bool goes_on = fetcher->windows && record->size > ML_CHUNK_BYTES;
+    bool goes_on = fetcher->windows && record->size > ML_PORTION_BYTES;
     ml_record_reader *reader =
         goes_on ? &ml_windows_find(fetcher->windows, record)->reader : &fetcher->reader;
     uint64_t start = at - record->offset;
@@ -139,7 +139,7 @@ static maploc_status hold_in_scratch(ml_fetcher *fetcher, const ml_record *recor
 /* The most that one shared read spans. */
 static uint64_t reach_of(const ml_fetcher *fetcher, const ml_source *source) {
     uint64_t range = ml_range_bytes(source);
-    return range ? range : fetcher->direct ? ML_DIRECT_READ_BYTES : ML_CHUNK_BYTES;
+    return range ? range : fetcher->direct ? ML_DIRECT_READ_BYTES : ML_PORTION_BYTES;
 }
 
 /* Whether the job is consecutive bytes in its source and on the host alike. */
@@ -167,7 +167,7 @@ static maploc_status share_read(ml_fetcher *fetcher, const ml_task *task, uint64
 static maploc_status hold_overlapping(ml_fetcher *fetcher, const ml_task *task,
                                       maploc_error *error) {
     const ml_record *record = task->piece->origin.record;
-    uint64_t end = task->end, limit = end + ml_max((end - task->start) / 2, ML_CHUNK_BYTES);
+    uint64_t end = task->end, limit = end + ml_max((end - task->start) / 2, ML_PORTION_BYTES);
     for (const ml_task *next = task + 1; next < fetcher->job->end; next++) {
         if (next->piece->origin.record != record || next->start >= end || next->end > limit) break;
         end = ml_max(end, next->end);

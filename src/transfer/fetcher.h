@@ -6,8 +6,8 @@
 
 #include "transfer/schedule.h"
 
-/* A direct read of this size keeps a drive busy. It is whole chunks: one that is cut short would be
- * read again. */
+/* A direct read of this size keeps a drive busy. It is whole portions: one that is cut short would
+ * be read again. */
 #define ML_DIRECT_READ_BYTES (2 * ML_MIB)
 
 /* A zeroed one is ready. */

@@ -14,7 +14,7 @@
 #define ML_JOB_BYTES (4 * ML_MIB)
 
 /* What is read, verified and converted in one go, so that it is still in the core's cache. */
-#define ML_CHUNK_BYTES (256 * ML_KIB)
+#define ML_PORTION_BYTES (256 * ML_KIB)
 
 #define ML_NO_SHARE SIZE_MAX
 

@@ -74,7 +74,7 @@ static double wanted_by_others(const ml_demands *demands, const ml_piece *piece,
 /* The most elements that a tile spans. `line` is the axis along which a transpose writes. */
 static uint64_t limit_of(const ml_piece *piece, const ml_axis *line) {
     uint64_t size = maploc_dtype_size(piece->conversion.from);
-    if (!line) return ML_CHUNK_BYTES / size;
+    if (!line) return ML_PORTION_BYTES / size;
     uint64_t range = piece->origin.record ? ml_range_bytes(piece->origin.record->source) : 0;
     uint64_t largest = range ? ml_min(range, LARGEST_TURNED_TILE) : LARGEST_TURNED_TILE;
     uint64_t rows = WANTED_LINE_BYTES / maploc_dtype_size(piece->conversion.to);

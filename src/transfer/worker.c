@@ -22,12 +22,12 @@ static bool is_staged(const ml_task *task) {
 }
 
 /* The most elements to take at a time. */
-static size_t chunk_elements(const ml_worker *worker, const ml_task *task) {
+static size_t portion_elements(const ml_worker *worker, const ml_task *task) {
     const ml_converter *converter = &worker->converter;
     /* Bytes that are only verified gain more from fewer reads than from the nearest cache. */
     bool only_verified =
         !is_staged(task) && !ml_converts(&converter->conversion) && !worker->fetcher.direct;
-    size_t count = (only_verified ? 4 * ML_CHUNK_BYTES : ML_CHUNK_BYTES) / converter->from_size;
+    size_t count = (only_verified ? 4 * ML_PORTION_BYTES : ML_PORTION_BYTES) / converter->from_size;
     return is_staged(task) ? ml_min(count, worker->feeder.slot_bytes / converter->to_size) : count;
 }
 
@@ -93,9 +93,9 @@ static maploc_status write_run(ml_worker *worker, const ml_task *task, maploc_er
     if (ml_comes_from_gpu(task->piece))
         return copy_from_gpu(worker, task, data_of(worker, task)->data + offset, buffer->device,
                              false, error);
-    size_t chunk = chunk_elements(worker, task) * converter->from_size;
-    for (uint64_t start = task->start; start < task->end; start += chunk) {
-        size_t nbytes = ml_min(chunk, task->end - start), count = nbytes / converter->from_size;
+    size_t portion = portion_elements(worker, task) * converter->from_size;
+    for (uint64_t start = task->start; start < task->end; start += portion) {
+        size_t nbytes = ml_min(portion, task->end - start), count = nbytes / converter->from_size;
         unsigned char *out = NULL;
         const unsigned char *in;
         if (!task->verify_only)
@@ -194,7 +194,7 @@ static maploc_status write_tile(ml_worker *worker, const ml_task *task, const un
     tile.element_size = worker->converter.from_size;
     tile.to = task->to;
     tile.factor = task->factor;
-    tile.longest_line = chunk_elements(worker, task);
+    tile.longest_line = portion_elements(worker, task);
     tile.in_order = is_staged(task);
     tile.strip = worker->strip;
     tile.write = write_line;

@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define CHUNK_BYTES (4 * ML_MIB)
+#define PORTION_BYTES (4 * ML_MIB)
 
 static const char *const usual_names[] = {"added_tokens.json",
                                           "chat_template.jinja",
@@ -50,19 +50,19 @@ static bool is_config_file(const char *name) {
 typedef struct copier {
     const ml_source *opened;
     ml_output_folder *folder;
-    unsigned char *chunk;
+    unsigned char *portion;
     ml_left_out missing, code;
 } copier;
 
 static maploc_status copy_source(copier *copy, const ml_source *source, const char *name,
                                  maploc_error *error) {
     ml_output *output;
-    if (!copy->chunk && !(copy->chunk = malloc(CHUNK_BYTES))) return ml_fail_memory(error);
+    if (!copy->portion && !(copy->portion = malloc(PORTION_BYTES))) return ml_fail_memory(error);
     ML_TRY(ml_output_folder_add(copy->folder, name, &output, error));
-    for (uint64_t offset = 0; offset < source->size; offset += CHUNK_BYTES) {
-        size_t nbytes = ml_min(CHUNK_BYTES, source->size - offset);
-        ML_TRY(ml_source_read(source, copy->chunk, nbytes, offset, error));
-        ML_TRY(ml_output_write(output, copy->chunk, nbytes, error));
+    for (uint64_t offset = 0; offset < source->size; offset += PORTION_BYTES) {
+        size_t nbytes = ml_min(PORTION_BYTES, source->size - offset);
+        ML_TRY(ml_source_read(source, copy->portion, nbytes, offset, error));
+        ML_TRY(ml_output_write(output, copy->portion, nbytes, error));
     }
     return ml_source_confirm(source, error);
 }
@@ -118,7 +118,7 @@ maploc_status ml_copy_config_files(const ml_source *opened, ml_output_folder *fo
     ml_folder_names listing = {0};
     maploc_status status = copy_all(&copy, &listing, error);
     ml_folder_names_free(&listing);
-    free(copy.chunk);
+    free(copy.portion);
     ML_TRY(status);
     ML_TRY(ml_left_out_report(&copy.missing, "files that cannot be opened are left out",
                               "copy them yourself if the model has them", report, error));

@@ -4,7 +4,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     ml_graph graph = {.values_left = 1 << 16, .trace = size % 2};
-    ml_pickle_input input = ml_pickle_block(data, size);
+    ml_pickle_input input = ml_pickle_in_memory(data, size);
     ml_node *root = NULL;
     maploc_error error;
     ml_error_clear(&error);

@@ -66,8 +66,8 @@ static maploc_status read_text(const void *text, void *buffer, size_t nbytes, ui
 /* Gives the graph as text, or the error's message. */
 static maploc_status run(const char *pickle, size_t length, bool streamed, maploc_error *error) {
     ml_graph graph = {.values_left = 10000};
-    ml_pickle_input input =
-        streamed ? ml_pickle_stream(read_text, pickle, 0, length) : ml_pickle_block(pickle, length);
+    ml_pickle_input input = streamed ? ml_pickle_stream(read_text, pickle, 0, length)
+                                     : ml_pickle_in_memory(pickle, length);
     ml_node *root;
     ml_error_clear(error);
     maploc_status status = ml_pickle_load(&graph, &input, &root, error);
@@ -195,7 +195,7 @@ static void a_trace_tells_a_literal_from_a_memo_get(void **state) {
     static const char pickle[] = "\x8c\x03"
                                  "cpu\x94h\0\x86.";
     ml_graph graph = {.values_left = 100, .trace = true};
-    ml_pickle_input input = ml_pickle_block(pickle, sizeof pickle - 1);
+    ml_pickle_input input = ml_pickle_in_memory(pickle, sizeof pickle - 1);
     ml_node *root;
     maploc_error error;
     assert_ok(ml_pickle_load(&graph, &input, &root, &error), error);

@@ -191,7 +191,7 @@ class Index : public detail::Tensors<maploc_index, maploc_index_close, maploc_in
         return Index(nullptr, options, maploc_open_fd, descriptor);
     }
 
-    /* Borrows the block, as maploc_open_memory does. */
+    /* Borrows the memory, as maploc_open_memory does. */
     static Index from_memory(const void *data, std::size_t nbytes, const Options &options = {}) {
         return Index(nullptr, options, maploc_open_memory, data, nbytes);
     }

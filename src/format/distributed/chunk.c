@@ -143,7 +143,7 @@ static maploc_status read_pickle(reader *in, bytes pickle) {
     ml_rebuild rebuild = {
         .reading = &in->reading, .error = in->error, .persistent = resolve, .user = in};
     maploc_value *root = NULL;
-    maploc_status status = ml_rebuild_block(&rebuild, pickle.start, pickle.count, &root);
+    maploc_status status = ml_rebuild_pickle(&rebuild, pickle.start, pickle.count, &root);
     ml_rebuild_free(&rebuild);
     if (status != MAPLOC_OK) return status;
     in->root = root;

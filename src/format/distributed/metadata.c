@@ -285,7 +285,7 @@ maploc_status ml_metadata_add(ml_reading *reading, const ml_source *source, ml_m
                  .metadata = metadata,
                  .arena = reading->arena,
                  .error = error};
-    ml_pickle_input input = ml_pickle_block(pickle, source->size);
+    ml_pickle_input input = ml_pickle_in_memory(pickle, source->size);
     ml_node *root;
     maploc_status status = ml_rebuild_load(&in.rebuild, &input, &root);
     if (status == MAPLOC_OK) status = read_tables(&in, root);

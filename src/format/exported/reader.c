@@ -101,7 +101,7 @@ static maploc_status read_pickle(reader *in, size_t entry, maploc_value **value)
     char *data;
     size_t nbytes;
     ML_TRY(ml_zip_load(in->zip, entry, &data, &nbytes, in->error));
-    maploc_status status = ml_unpickle_block(in->reading, data, nbytes, NULL, value, in->error);
+    maploc_status status = ml_unpickle_memory(in->reading, data, nbytes, NULL, value, in->error);
     free(data);
     return status;
 }
@@ -202,7 +202,7 @@ static maploc_status make_zeros(reader *in, const payload *fake) {
     void *zeros = calloc(fake->zero_bytes, 1);
     if (!zeros) return ml_fail_memory(in->error);
     ml_storage *storage = &in->reading->catalog->storages.items[fake->storage - 1];
-    return ml_reading_add_block(in->reading, zeros, fake->zero_bytes, &storage->record, in->error);
+    return ml_reading_add_memory(in->reading, zeros, fake->zero_bytes, &storage->record, in->error);
 }
 
 /* ---- Models ---- */

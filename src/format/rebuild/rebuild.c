@@ -209,19 +209,19 @@ maploc_status ml_rebuild_run(ml_rebuild *rebuild, ml_node *root, maploc_value **
                               : MAPLOC_OK;
 }
 
-maploc_status ml_rebuild_block(ml_rebuild *rebuild, const void *data, size_t nbytes,
-                               maploc_value **value) {
-    ml_pickle_input input = ml_pickle_block(data, nbytes);
+maploc_status ml_rebuild_pickle(ml_rebuild *rebuild, const void *data, size_t nbytes,
+                                maploc_value **value) {
+    ml_pickle_input input = ml_pickle_in_memory(data, nbytes);
     ml_node *root;
     ML_TRY(ml_rebuild_load(rebuild, &input, &root));
     return ml_rebuild_run(rebuild, root, value);
 }
 
-maploc_status ml_unpickle_block(ml_reading *reading, const void *data, size_t nbytes,
-                                maploc_value *tensor_table, maploc_value **root,
-                                maploc_error *error) {
+maploc_status ml_unpickle_memory(ml_reading *reading, const void *data, size_t nbytes,
+                                 maploc_value *tensor_table, maploc_value **root,
+                                 maploc_error *error) {
     ml_rebuild rebuild = {.reading = reading, .error = error, .tensor_table = tensor_table};
-    maploc_status status = ml_rebuild_block(&rebuild, data, nbytes, root);
+    maploc_status status = ml_rebuild_pickle(&rebuild, data, nbytes, root);
     ml_rebuild_free(&rebuild);
     return status;
 }

@@ -67,13 +67,13 @@ maploc_status ml_rebuild_load(ml_rebuild *rebuild, ml_pickle_input *input, ml_no
 maploc_status ml_rebuild_run(ml_rebuild *rebuild, ml_node *root, maploc_value **value);
 
 /* Both, for a pickle in memory. */
-maploc_status ml_rebuild_block(ml_rebuild *rebuild, const void *data, size_t nbytes,
-                               maploc_value **value);
+maploc_status ml_rebuild_pickle(ml_rebuild *rebuild, const void *data, size_t nbytes,
+                                maploc_value **value);
 
 /* For a pickle without persistent ids. `tensor_table` is a list of tensors, or NULL. */
-maploc_status ml_unpickle_block(ml_reading *reading, const void *data, size_t nbytes,
-                                maploc_value *tensor_table, maploc_value **root,
-                                maploc_error *error);
+maploc_status ml_unpickle_memory(ml_reading *reading, const void *data, size_t nbytes,
+                                 maploc_value *tensor_table, maploc_value **root,
+                                 maploc_error *error);
 
 /* A node's value. A container gets its children only at the end of the run. */
 maploc_status ml_rebuild_value(ml_rebuild *rebuild, ml_node *node, maploc_value **value);

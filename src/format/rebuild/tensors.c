@@ -174,8 +174,8 @@ static maploc_status storage_from_list(ml_rebuild *rebuild, const ml_node *list,
     ML_TRY(ml_rebuild_spend(rebuild, ML_LIMIT_VALUES, count));
     unsigned char *memory = malloc(count * size + 1);
     if (!memory) return ml_fail_memory(rebuild->error);
-    ML_TRY(ml_reading_add_block(rebuild->reading, memory, count * size, &storage.record,
-                                rebuild->error));
+    ML_TRY(ml_reading_add_memory(rebuild->reading, memory, count * size, &storage.record,
+                                 rebuild->error));
     for (size_t i = 0; i < count; i++)
         if (!write_number(ml_items_next(&rest), storage.dtype, memory + i * size))
             return ml_fail(rebuild->error, MAPLOC_ERROR_UNSUPPORTED,
@@ -304,8 +304,8 @@ static maploc_status narrow_to_bfloat16(ml_rebuild *rebuild, const ml_array *arr
         narrow[i] = (uint16_t)(bits >> 16);
         exact &= (uint16_t)bits == 0;
     }
-    ML_TRY(ml_reading_add_block(rebuild->reading, narrow, count * sizeof *narrow, record,
-                                rebuild->error));
+    ML_TRY(ml_reading_add_memory(rebuild->reading, narrow, count * sizeof *narrow, record,
+                                 rebuild->error));
     return exact ? MAPLOC_OK : refuse_conversion(rebuild, MAPLOC_FLOAT32, MAPLOC_BFLOAT16);
 }
 

@@ -155,7 +155,7 @@ maploc_status ml_payload_record(ml_rebuild *rebuild, const ml_payload *payload, 
     unsigned char *memory = malloc(payload->size + 1);
     if (!memory) return ml_fail_memory(rebuild->error);
     decode(payload, memory);
-    return ml_reading_add_block(rebuild->reading, memory, payload->size, record, rebuild->error);
+    return ml_reading_add_memory(rebuild->reading, memory, payload->size, record, rebuild->error);
 }
 
 maploc_status ml_payload_value(ml_rebuild *rebuild, const ml_node *node, maploc_value **value) {

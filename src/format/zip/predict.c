@@ -26,22 +26,13 @@ size_t ml_zip_predict_header_bytes(const ml_zip_entry *entry) {
     return span - rest >= unpadded_header_bytes(entry) ? span - rest : 0;
 }
 
-static uint64_t greatest_common_divisor(uint64_t a, uint64_t b) {
-    while (b > 0) {
-        uint64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 /* The alignment is a setting of the writer's, so it is taken from the places themselves. */
 bool ml_zip_is_predictable(const ml_zip_entry *entries, size_t count) {
     uint64_t alignment = 0, most_padding = 0;
     for (size_t i = 0; i + 1 < count; i++) {
         size_t header_bytes = ml_zip_predict_header_bytes(&entries[i]);
         if (header_bytes == 0) return false;
-        alignment = greatest_common_divisor(entries[i].header + header_bytes, alignment);
+        alignment = ml_common_divisor(entries[i].header + header_bytes, alignment);
         most_padding = ml_max(most_padding, header_bytes - unpadded_header_bytes(&entries[i]));
     }
     return alignment >= LEAST_ALIGNMENT && most_padding < alignment;

@@ -89,7 +89,7 @@ maploc_status ml_step_join(ml_pass *pass, const ml_listed *tensor) {
     for (size_t i = 1; i < step->from_count; i++) {
         ml_span name;
         ML_TRY(ml_pass_find(pass, &step->from[i], &name, &positions[i]));
-        if (positions[i] == ML_NOT_FOUND) return fail_missing(pass, name.text, tensor);
+        if (positions[i] == ML_NOT_FOUND) return fail_missing(pass, name.start, tensor);
     }
     return join(pass, positions, step->from_count, false);
 }
@@ -102,7 +102,7 @@ static ml_span *counter_of(ml_pass *pass) {
 
 static int64_t value_of(ml_span digits) {
     int64_t value = 0;
-    for (size_t i = 0; i < digits.length; i++) value = value * 10 + (digits.text[i] - '0');
+    for (size_t i = 0; i < digits.length; i++) value = value * 10 + (digits.start[i] - '0');
     return value;
 }
 
@@ -141,10 +141,10 @@ maploc_status ml_step_stack(ml_pass *pass, const ml_listed *tensor) {
 /* A stack stops at a gap, so the first number that is missing lies below this tensor's. */
 static maploc_status fail_gap(ml_pass *pass, const ml_listed *tensor) {
     ml_span counter = *counter_of(pass), name;
-    size_t width = *counter.text == '0' ? counter.length : 1, position = 0;
+    size_t width = *counter.start == '0' ? counter.length : 1, position = 0;
     for (int64_t number = 0; position != ML_NOT_FOUND && number < value_of(counter); number++)
         ML_TRY(find_numbered(pass, number, width, &name, &position));
-    if (position == ML_NOT_FOUND) return fail_missing(pass, name.text, tensor);
+    if (position == ML_NOT_FOUND) return fail_missing(pass, name.start, tensor);
     return ml_pass_blame(pass, tensor,
                          ml_fail(pass->draft->error, MAPLOC_ERROR_MISMATCH,
                                  "its number is given twice, or padded otherwise than the first"));
@@ -157,8 +157,8 @@ maploc_status ml_step_require_joined(ml_pass *pass, const ml_listed *tensor) {
             continue;
         if (step->kind == ML_STEP_STACK) return fail_gap(pass, tensor);
         ml_span first = ml_template_fill(step->from, &pass->captures, &pass->draft->scratch);
-        return first.text ? fail_missing(pass, first.text, tensor)
-                          : ml_fail_memory(pass->draft->error);
+        return first.start ? fail_missing(pass, first.start, tensor)
+                           : ml_fail_memory(pass->draft->error);
     }
     return MAPLOC_OK;
 }

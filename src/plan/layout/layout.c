@@ -36,7 +36,7 @@ static maploc_status fail_unmatched(ml_pass *pass) {
     ml_draft *draft = pass->draft;
     ml_captures stars;
     for (size_t i = 0; i < ML_MOST_CAPTURES; i++) stars.of[i] = (ml_span){"*", 1};
-    const char *text = ml_template_fill(pass->step->from, &stars, &draft->scratch).text;
+    const char *text = ml_template_fill(pass->step->from, &stars, &draft->scratch).start;
     if (!text) return ml_fail_memory(draft->error);
     ml_pattern pattern = {.text = text, .length = strlen(text)};
     ml_names names = ml_listing_names(&draft->listing);

@@ -4,7 +4,7 @@
 #include "base/geometry.h"
 
 maploc_status ml_pass_put(ml_pass *pass, ml_span name, const ml_entry *entry) {
-    return name.text && ML_PUSH(&pass->results, (ml_listed){name.text, name.length, entry}) &&
+    return name.start && ML_PUSH(&pass->results, (ml_listed){name.start, name.length, entry}) &&
                    ML_PUSH(&pass->positions, pass->position)
                ? MAPLOC_OK
                : ml_fail_memory(pass->draft->error);
@@ -18,8 +18,8 @@ maploc_status ml_pass_put_as(ml_pass *pass, const ml_template *name, const ml_en
 maploc_status ml_pass_find(ml_pass *pass, const ml_template *template, ml_span *name,
                            size_t *position) {
     *name = ml_template_fill(template, &pass->captures, &pass->draft->scratch);
-    if (!name->text) return ml_fail_memory(pass->draft->error);
-    *position = ml_table_find(ml_listing_table(&pass->draft->listing), name->text, name->length);
+    if (!name->start) return ml_fail_memory(pass->draft->error);
+    *position = ml_table_find(ml_listing_table(&pass->draft->listing), name->start, name->length);
     return MAPLOC_OK;
 }
 

@@ -11,7 +11,7 @@ typedef struct ml_template_part {
 } part;
 
 static bool is_number(ml_span name) {
-    return name.length == 1 && *name.text == '#';
+    return name.length == 1 && *name.start == '#';
 }
 
 /* The `ordinal`th capture of that name, or the last where there are fewer. */
@@ -19,7 +19,7 @@ static int find_capture(const ml_captures *known, ml_span name, int ordinal) {
     int found = ML_NO_CAPTURE;
     for (int i = 0; i < known->count && ordinal >= 0; i++) {
         if (known->of[i].length != name.length ||
-            memcmp(known->of[i].text, name.text, name.length) != 0)
+            memcmp(known->of[i].start, name.start, name.length) != 0)
             continue;
         found = i;
         ordinal--;
@@ -40,7 +40,7 @@ static maploc_status add_capture(ml_template *made, ml_span name, bool declares,
     if (*capture == ML_NO_CAPTURE)
         return ml_fail(error, MAPLOC_ERROR_ARGUMENT,
                        "the template \"%.200s\" has {%.*s}, which the step's first template lacks",
-                       made->text, (int)ml_min(name.length, 100), name.text);
+                       made->text, (int)ml_min(name.length, 100), name.start);
     made->captures |= 1u << *capture;
     if (is_number(name)) made->numbers |= 1u << *capture;
     return MAPLOC_OK;
@@ -64,7 +64,7 @@ maploc_status ml_template_read(const char *text, bool declares, ml_captures *kno
             continue;
         }
         ml_span name = {at + 1, strcspn(at + 1, "{}")};
-        if (*at == '}' || name.length == 0 || name.text[name.length] != '}')
+        if (*at == '}' || name.length == 0 || name.start[name.length] != '}')
             return ml_fail(error, MAPLOC_ERROR_ARGUMENT,
                            "the template \"%.200s\" has a stray brace; write a capture as {name} "
                            "or {#}, and a brace itself twice",
@@ -93,25 +93,25 @@ typedef struct attempt {
 /* Gives a capture its next length, after 0 at first. False when none is left. */
 static bool lengthen(attempt *match, int capture) {
     ml_span *taken = &match->found->of[capture];
-    size_t left = (size_t)(match->end - taken->text);
+    size_t left = (size_t)(match->end - taken->start);
     if (match->pattern->numbers >> capture & 1) {
         if (taken->length > 0) return --taken->length > 0;
-        while (taken->length < ml_min(left, ML_MOST_DIGITS) && taken->text[taken->length] >= '0' &&
-               taken->text[taken->length] <= '9')
+        while (taken->length < ml_min(left, ML_MOST_DIGITS) && taken->start[taken->length] >= '0' &&
+               taken->start[taken->length] <= '9')
             taken->length++;
         return taken->length > 0;
     }
     const char **hopeless = &match->hopeless_from[capture];
-    if (*hopeless && taken->text >= *hopeless) return false;
+    if (*hopeless && taken->start >= *hopeless) return false;
     do taken->length++;
-    while (taken->length < left && (taken->text[taken->length] & 0xc0) == 0x80); /* inside UTF-8 */
-    if (taken->length > left) *hopeless = taken->text;
+    while (taken->length < left && (taken->start[taken->length] & 0xc0) == 0x80); /* inside UTF-8 */
+    if (taken->length > left) *hopeless = taken->start;
     return taken->length <= left;
 }
 
 static bool has_text(const char *at, const char *end, ml_span text) {
     return (size_t)(end - at) >= text.length &&
-           (text.length == 0 || (*at == *text.text && memcmp(at, text.text, text.length) == 0));
+           (text.length == 0 || (*at == *text.start && memcmp(at, text.start, text.length) == 0));
 }
 
 bool ml_template_match(const ml_template *pattern, const char *name, size_t length,
@@ -130,7 +130,7 @@ bool ml_template_match(const ml_template *pattern, const char *name, size_t leng
             now--;
             continue;
         }
-        const char *at = found->of[now->capture].text + found->of[now->capture].length;
+        const char *at = found->of[now->capture].start + found->of[now->capture].length;
         if (now + 1 == last) {
             if (at == match.end) return true;
         } else if (has_text(at, match.end, now[1].text)) {
@@ -153,7 +153,7 @@ ml_span ml_template_fill(const ml_template *template, const ml_captures *capture
     char *name = ML_NEW(arena, char, length + 1), *at = name;
     for (const part *each = template->parts; name && each < end; each++) {
         ml_span text = captured(each, captures);
-        at = mempcpy(mempcpy(at, each->text.text, each->text.length), text.text, text.length);
+        at = mempcpy(mempcpy(at, each->text.start, each->text.length), text.start, text.length);
     }
     return (ml_span){name, length};
 }

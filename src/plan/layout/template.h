@@ -4,17 +4,13 @@
 #define ML_PLAN_LAYOUT_TEMPLATE_H
 
 #include "base/arena.h"
+#include "base/span.h"
 
 enum {
     ML_MOST_CAPTURES = 16,
     ML_MOST_DIGITS = 18, /* of a number, so that it fits an int64_t */
     ML_NO_CAPTURE = -1
 };
-
-typedef struct ml_span {
-    const char *text;
-    size_t length;
-} ml_span;
 
 /* By number. While a step is read these are the captures' names, and after a match their texts. */
 typedef struct ml_captures {

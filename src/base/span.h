@@ -1,6 +1,6 @@
 /* Part of a text that something else owns. */
-#ifndef ML_CHECK_SPAN_H
-#define ML_CHECK_SPAN_H
+#ifndef ML_BASE_SPAN_H
+#define ML_BASE_SPAN_H
 
 #include <stdbool.h>
 #include <string.h>
