@@ -64,7 +64,8 @@ maploc_status ml_zstd_read(ml_record_reader *reader, const ml_record *record, vo
     if (!reader->zstd) reader->zstd = calloc(1, sizeof *reader->zstd);
     struct ml_zstd *zstd = reader->zstd;
     if (!zstd) return ml_fail_memory(error);
-    if (zstd->source != record->source || zstd->offset != record->offset || offset < zstd->produced)
+    if (!zstd->context || zstd->source != record->source || zstd->offset != record->offset ||
+        offset < zstd->produced)
         ML_TRY(start(zstd, record, error));
     *made = 0;
     while (zstd->produced < offset) {

@@ -47,9 +47,9 @@ bool ml_rank_files_narrow(ml_rank_files *files) {
 /* Where the rank stands in the first name: after "rank" or "shard", else in the first number in
  * which the last name differs, else in its last number. */
 static const char *find_rank(const char *first, const char *last) {
-    const char *word = ml_is_hugging_face_rank(first) ? first : strstr(first, "rank"),
-               *found = NULL;
-    if (word && strpbrk(word, DIGITS)) return strpbrk(word, DIGITS);
+    const char *word = strstr(first, ml_is_hugging_face_rank(first) ? "shard" : "rank");
+    const char *found = word ? strpbrk(word, DIGITS) : NULL;
+    if (found) return found;
     for (const char *at = first; (at = strpbrk(at, DIGITS)); at += strspn(at, DIGITS)) {
         found = at;
         if (strncmp(first, last, (size_t)(at - first) + strspn(at, DIGITS) + 1) != 0) break;
