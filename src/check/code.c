@@ -170,6 +170,11 @@ static bool read_call(ml_code_scanner *scanner, ml_span name, ml_code_site *site
     return ml_operator_site(name, site);
 }
 
+/* After a keyword of a call: "=True". */
+static bool is_switched_on(ml_code_scanner ahead) {
+    return accept(&ahead, "=") && accept(&ahead, "True");
+}
+
 ml_code_scanner ml_code_scan(const char *code, size_t length) {
     ml_span none = {"", 0};
     return (ml_code_scanner){.next = code,
@@ -232,6 +237,11 @@ bool ml_code_next(ml_code_scanner *scanner, ml_code_site *site) {
                                       (ml_span_is(previous, ",") || ml_span_is(previous, "("))) ||
                                      (ml_span_is(token, "]") && takes_device);
 
+        if (scanner->depth && ml_span_is(token, "pin_memory") && is_switched_on(*scanner)) {
+            *site = ml_code_site_here(scanner);
+            site->text = token;
+            return ml_operator_site(ml_span_of("torch.pin_memory"), site);
+        }
         bool assigned = takes_device && ml_span_is(token, "=");
         if (!assigned && !(is_word(*token.start) && ml_span_is(ml_code_peek(scanner), "(")))
             continue;

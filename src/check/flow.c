@@ -11,9 +11,9 @@ enum {
     MEETINGS = ML_FLOW_MEETS | ML_FLOW_MEETS_AS_SCALAR | ML_FLOW_MEETS_NEARBY | ML_FLOW_ROW_MEETS,
     WHITHER = MEETINGS | ML_FLOW_NEEDS_HOST | ML_FLOW_HOST_WEIGHT,
     /* Edges across which a scalar becomes a tensor with dimensions, and the other way round. */
-    SHAPES = 1 << 16,
-    REDUCES = 1 << 17,
-    SELECTS = 1 << 18,
+    SHAPES = 1 << 24,
+    REDUCES = 1 << 25,
+    SELECTS = 1 << 26,
 
     MOST_NAME_BYTES = 500 /* longer names that start alike are one name */
 };
@@ -43,7 +43,7 @@ bool ml_flow_allows(ml_flow *flow, size_t count) {
 
 ml_flow_id ml_flow_add(ml_flow *flow, unsigned facts) {
     flow->failed = !ml_flow_allows(flow, flow->nodes.count) ||
-                   !ML_PUSH(&flow->nodes, (ml_flow_node){.facts = (uint16_t)facts});
+                   !ML_PUSH(&flow->nodes, (ml_flow_node){.facts = facts});
     return flow->failed ? 0 : (ml_flow_id)(flow->nodes.count - 1);
 }
 
@@ -90,7 +90,7 @@ unsigned ml_flow_facts(const ml_flow *flow, ml_flow_id id) {
 }
 
 static void tell(ml_flow *flow, ml_flow_id id, unsigned facts) {
-    ml_flow_at(flow, id)->facts |= (uint16_t)facts;
+    ml_flow_at(flow, id)->facts |= facts;
 }
 
 void ml_flow_link(ml_flow *flow, ml_flow_id from, ml_flow_id to, unsigned passes) {
@@ -139,12 +139,12 @@ static unsigned passes_of(const ml_flow_call *call, const ml_flow_value *argumen
     case ML_OPERATOR_SIZE:
     case ML_OPERATOR_TO_HOST:
     case ML_OPERATOR_TO_GPU: return 0;
-    case ML_OPERATOR_LISTWISE: return WHENCE | WHITHER | ML_FLOW_IS_LIST;
+    case ML_OPERATOR_LISTWISE: return WHENCE | WHITHER | ML_FLOW_IS_LIST | ML_FLOW_HOLDS_LISTS;
     case ML_OPERATOR_SHAPE:
     case ML_OPERATOR_JOIN: return WHENCE | WHITHER | SHAPES;
     case ML_OPERATOR_REDUCE: return WHENCE | WHITHER | (call->count == 1 ? REDUCES : 0);
     case ML_OPERATOR_SELECT: return WHENCE | WHITHER | SELECTS;
-    case ML_OPERATOR_DEVICE_OF: return WHENCE | ML_FLOW_NEEDS_HOST;
+    case ML_OPERATOR_DEVICE_OF: return WHENCE | MEETINGS | SHAPES | ML_FLOW_NEEDS_HOST;
     case ML_OPERATOR_MOVE:
         /* Whether the first stays where it is shows only later: see link_unmoved. */
         if (i > 0) return WHENCE | WHITHER;
@@ -152,8 +152,8 @@ static unsigned passes_of(const ml_flow_call *call, const ml_flow_value *argumen
             if (arguments[j].is_host_device) return 0;
         return WHENCE;
     default:
-        /* A factory that is given a tensor follows it, as torch.normal and as_tensor do. */
-        return !ml_flow_is_factory(call) || names_device(&arguments[i]) ? WHENCE | WHITHER : WHENCE;
+        if (!ml_flow_is_factory(call) || names_device(&arguments[i])) return WHENCE | WHITHER;
+        return has_bit(call->rule->followed, i) ? WHENCE : 0;
     }
 }
 
@@ -163,7 +163,7 @@ static void link_arguments(ml_flow *flow, const ml_flow_call *call,
     for (size_t i = 0; i < call->count; i++) {
         ml_flow_id node = arguments[i].node;
         if (kind == ML_OPERATOR_STORE && i + 1 == call->count) {
-            ml_flow_link(flow, node, arguments[0].node, ML_FLOW_ITEM);
+            ml_flow_link(flow, node, arguments[0].node, ML_FLOW_PASSED | ML_FLOW_INWARDS);
         } else if (kind == ML_OPERATOR_FETCH && i != 1) {
             ml_flow_link(flow, node, call->result, ML_FLOW_ITEM);
         } else {
@@ -210,6 +210,22 @@ static void link_unmoved(ml_flow *flow, const ml_flow_call *call) {
                  WHITHER | (shapes ? SHAPES : 0));
 }
 
+/* The facts of a factory's argument "device", or none. */
+static unsigned given_device(const ml_flow *flow, const ml_flow_call *call) {
+    for (size_t i = 0; i < call->count; i++)
+        if (names_device(argument_of(flow, call, i)))
+            return ml_flow_facts(flow, argument_of(flow, call, i)->node);
+    return 0;
+}
+
+/* Without a device, torch.as_tensor(x) leaves x where it is. */
+static void link_followed(ml_flow *flow, const ml_flow_call *call) {
+    if (given_device(flow, call) & ML_FLOW_IS_DEVICE) return;
+    for (size_t i = 0; i < call->count; i++)
+        if (has_bit(call->rule->followed, i))
+            ml_flow_link(flow, argument_of(flow, call, i)->node, call->result, WHITHER);
+}
+
 static bool works_in_place(ml_span name) {
     return name.length > 2 && name.start[name.length - 1] == '_' &&
            name.start[name.length - 2] != '_';
@@ -221,10 +237,14 @@ static void note_meetings(ml_flow *flow, const ml_flow_call *call) {
     for (size_t i = 0; i < call->count; i++) placed += argument_has(flow, call, i, ML_FLOW_PLACED);
     /* Indices may be anywhere, but not on a GPU for a tensor on the host. */
     bool any_device = ml_span_is(call->site.text, "torch.copy_") || call->rule->on_host;
+    bool compares =
+        ml_span_is(call->site.text, "torch.eq") || ml_span_is(call->site.text, "torch.ne");
     for (size_t i = 0; i < call->count && !any_device; i++) {
+        if (compares && argument_has(flow, call, i, ML_FLOW_IS_DEVICE)) continue;
         bool is_placed = argument_has(flow, call, i, ML_FLOW_PLACED);
         if (!takes_part(call, i) || placed == (size_t)(is_placed && !joins)) continue;
-        bool strict = joins || (i == 0 && works_in_place(call->site.text));
+        bool strict = joins || has_bit(call->rule->no_host_scalar, i) ||
+                      (i == 0 && works_in_place(call->site.text));
         tell(flow, argument_of(flow, call, i)->node,
              ML_FLOW_MEETS | ML_FLOW_MEETS_NEARBY | (strict ? ML_FLOW_MEETS_AS_SCALAR : 0));
     }
@@ -237,6 +257,10 @@ static void note_demands(ml_flow *flow, const ml_flow_call *call) {
             tell(flow, argument_of(flow, call, i)->node,
                  ML_FLOW_NEEDS_HOST |
                      (argument_has(flow, call, i, ML_FLOW_FROM_INPUT) ? 0 : ML_FLOW_HOST_WEIGHT));
+    if (call->rule->followed) {
+        link_followed(flow, call);
+        if (!(given_device(flow, call) & ML_FLOW_IS_DEVICE)) note_meetings(flow, call);
+    }
     switch (call->rule->kind) {
     case ML_OPERATOR_MOVE:
         if (call->count > 0) link_unmoved(flow, call);
@@ -258,6 +282,11 @@ static unsigned carried(const edge *along, unsigned facts) {
         facts = (facts & ~(unsigned)(ML_FLOW_MEETS | ML_FLOW_MEETS_NEARBY)) | ML_FLOW_ROW_MEETS;
     if ((along->passes & REDUCES) && !(facts & ML_FLOW_MEETS_AS_SCALAR))
         facts &= ~(unsigned)MEETINGS;
+    if ((along->passes & ML_FLOW_INWARDS) && (facts & ML_FLOW_IS_LIST))
+        facts |= ML_FLOW_HOLDS_LISTS;
+    if (along->passes & ML_FLOW_OUTWARDS)
+        facts = facts & ML_FLOW_HOLDS_LISTS ? facts | ML_FLOW_IS_LIST
+                                            : facts & ~(unsigned)ML_FLOW_IS_LIST;
     return facts & along->passes;
 }
 
@@ -324,10 +353,13 @@ bool ml_flow_clashes(const ml_flow *flow, const ml_flow_call *call, bool is_scal
 }
 
 bool ml_flow_strands(const ml_flow *flow, const ml_flow_call *call) {
-    unsigned facts = ml_flow_facts(flow, call->result);
-    if (!ml_flow_is_factory(call) || (facts & ML_FLOW_PLACED)) return false;
+    if (!ml_flow_is_factory(call)) return false;
+    unsigned device = given_device(flow, call);
+    if ((device & (ML_FLOW_IS_DEVICE | ML_FLOW_PLACED)) && !(device & ML_FLOW_IS_NONE))
+        return false;
     for (size_t i = 0; i < call->count; i++)
-        if (argument_has(flow, call, i, ML_FLOW_IS_DEVICE)) return false;
+        if (has_bit(call->rule->followed, i) && argument_has(flow, call, i, ML_FLOW_PLACED))
+            return false;
     return ml_flow_clashes(flow, call, ml_flow_makes_scalar(flow, call));
 }
 

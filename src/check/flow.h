@@ -29,32 +29,36 @@ enum {
     ML_FLOW_IS_LIST = 1 << 3,
     ML_FLOW_UNKNOWN = 1 << 4, /* computed or given at run time, and not spelt out in the file */
     ML_FLOW_SPELT = 1 << 5,   /* a string in the code, or a saved attribute */
-    ML_FLOW_FORWARDS = (1 << 6) - 1,
+    ML_FLOW_HOLDS_LISTS = 1 << 6,
+    ML_FLOW_IS_NONE = 1 << 7,
+    ML_FLOW_FORWARDS = (1 << 8) - 1,
 
     /* Backwards. */
-    ML_FLOW_AS_DEVICE = 1 << 6, /* a string that is given to torch.device */
-    ML_FLOW_OTHER_USE = 1 << 7, /* it is given to anything else */
-    ML_FLOW_MEETS = 1 << 8,     /* it must be where a placed tensor is, unless it is a scalar */
-    ML_FLOW_MEETS_AS_SCALAR = 1 << 9, /* even then */
-    ML_FLOW_MEETS_NEARBY = 1 << 10,   /* with no function, attribute or container on the way */
-    ML_FLOW_NEEDS_HOST = 1 << 11,
-    ML_FLOW_HOST_WEIGHT = 1 << 12, /* needs the host, and no input has a part in that value */
-    ML_FLOW_ANYWHERE = 1 << 13,    /* it serves where any device will do, as an index does */
-    ML_FLOW_ROW_MEETS = 1 << 14,   /* what meets is one of its rows, which may be a scalar */
-    ML_FLOW_BACKWARDS = (1 << 15) - 1 - ML_FLOW_FORWARDS,
+    ML_FLOW_AS_DEVICE = 1 << 8, /* a string that is given to torch.device */
+    ML_FLOW_OTHER_USE = 1 << 9, /* it is given to anything else */
+    ML_FLOW_MEETS = 1 << 10,    /* it must be where a placed tensor is, unless it is a scalar */
+    ML_FLOW_MEETS_AS_SCALAR = 1 << 11, /* even then */
+    ML_FLOW_MEETS_NEARBY = 1 << 12,    /* with no function, attribute or container on the way */
+    ML_FLOW_NEEDS_HOST = 1 << 13,
+    ML_FLOW_HOST_WEIGHT = 1 << 14, /* needs the host, and no input has a part in that value */
+    ML_FLOW_ANYWHERE = 1 << 15,    /* it serves where any device will do, as an index does */
+    ML_FLOW_ROW_MEETS = 1 << 16,   /* what meets is one of its rows, which may be a scalar */
+    ML_FLOW_BACKWARDS = (1 << 17) - 1 - ML_FLOW_FORWARDS,
 
     /* What an edge lets through. */
     ML_FLOW_SAME = ML_FLOW_FORWARDS | ML_FLOW_BACKWARDS,
     ML_FLOW_PASSED = ML_FLOW_SAME & ~ML_FLOW_MEETS_NEARBY,
-    ML_FLOW_ITEM = ML_FLOW_PASSED & ~ML_FLOW_IS_LIST
+    ML_FLOW_INWARDS = 1 << 20,  /* into a container, which then holds lists if this is one */
+    ML_FLOW_OUTWARDS = 1 << 21, /* out of a container: a list only if that holds lists */
+    ML_FLOW_ITEM = ML_FLOW_PASSED | ML_FLOW_OUTWARDS
 };
 
 /* Node 0 stands for every value that does not matter, such as a number. It has no facts. */
 typedef uint32_t ml_flow_id;
 
 typedef struct ml_flow_node {
-    uint16_t facts;
-    uint16_t facts_if_entry; /* those that it gets if no code calls the function `owner` */
+    unsigned facts;
+    unsigned facts_if_entry; /* those that it gets if no code calls the function `owner` */
     bool is_function, is_called;
     ml_flow_id owner;
     ml_flow_id type;         /* the class of an object, or the function that a value is */

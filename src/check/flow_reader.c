@@ -12,8 +12,12 @@
 #define ROOT "__torch__."
 #define FUNCTIONAL ROOT "torch.nn.functional"
 
+/* What is known of the result of a method that may be one of several. */
+#define UNKNOWN_CALL (ML_FLOW_MEETS | ML_FLOW_MEETS_AS_SCALAR | ML_FLOW_ROW_MEETS)
+
 typedef enum bracket_kind {
-    GROUP, /* a tuple, a dict, or plain parentheses */
+    GROUP, /* a tuple, or plain parentheses */
+    DICT,
     LIST,
     SUBSCRIPT,
     CALL,
@@ -28,6 +32,13 @@ typedef struct bracket {
     ml_span keyword; /* for its next value */
 } bracket;
 
+/* A function within a method, as torch.jit.fork makes. It shares the method's variables, and the
+ * variable of its name stands for its result. */
+typedef struct closure {
+    ml_flow_id result;
+    size_t indent;
+} closure;
+
 typedef struct reader {
     ml_flow *flow;
     size_t file;
@@ -35,7 +46,8 @@ typedef struct reader {
     bool bodies;
     ml_code_scanner scanner;
     ml_flow_id class, function;
-    bool in_interface; /* whose methods are declared only */
+    bool in_interface;           /* whose methods are declared only */
+    ML_VECTOR(closure) closures; /* the open ones */
 
     /* Of the statement. */
     ML_VECTOR(bracket) brackets;
@@ -82,6 +94,17 @@ static ml_flow_id result_of(const reader *in, ml_flow_id function) {
     return ml_flow_named(in->flow, function, ml_span_of("return"));
 }
 
+/* Stands for the results of all methods of that name, since a call through an interface may reach
+ * any of them. */
+static ml_flow_id any_result_of(const reader *in, ml_span method) {
+    return ml_flow_named(in->flow, result_of(in, 0), method);
+}
+
+static ml_span last_step(ml_span name) {
+    const char *dot = memrchr(name.start, '.', name.length);
+    return dot ? ml_span_after(name, (size_t)(dot + 1 - name.start)) : name;
+}
+
 /* An attribute starts as the value that was saved for it. */
 static ml_flow_id member(const reader *in, ml_flow_id class, ml_span name) {
     ml_flow_id id = ml_flow_find(in->flow, class, name), saved = at(in, class)->saved;
@@ -118,7 +141,12 @@ static ml_flow_value value_of_word(const reader *in, ml_span word) {
     ml_span rest = word, first = ml_span_take_step(&rest);
     bool is_operator = rest.length && (ml_span_is(first, "torch") || ml_span_is(first, "ops"));
     bool is_number = *word.start >= '0' && *word.start <= '9';
-    if (is_operator || is_number || ml_span_is(word, "None")) return value;
+    if (is_operator || is_number) return value;
+    if (ml_span_is(word, "None")) {
+        value.node = ml_flow_named(in->flow, 0, word);
+        at(in, value.node)->facts |= ML_FLOW_IS_NONE;
+        return value;
+    }
     value.node = ml_flow_named(in->flow, in->function, first);
     while (rest.length) take_attribute(in, &value, ml_span_take_step(&rest));
     return value;
@@ -147,12 +175,16 @@ static unsigned facts_of_type(ml_span word) {
 static unsigned read_type(reader *in, ml_flow_id node) {
     unsigned facts = 0;
     size_t depth = in->scanner.depth;
+    bool in_container = false;
     while (!ends_statement(in)) {
         if (in->scanner.depth == depth &&
             (next_is(in, "=") || next_is(in, ",") || next_is(in, ")")))
             break;
         ml_span token = ml_code_token(&in->scanner);
         facts |= facts_of_type(token);
+        bool is_list = ml_span_is(token, "List");
+        if (is_list && in_container) facts |= ML_FLOW_HOLDS_LISTS;
+        in_container |= is_list || ml_span_is(token, "Dict") || ml_span_is(token, "Tuple");
         if (!ml_span_starts_with(token, ROOT)) continue;
         ml_flow_id class = ml_flow_named(in->flow, 0, token);
         at(in, node)->type = class;
@@ -195,7 +227,7 @@ static ml_flow_id gather(const reader *in, const ml_flow_value *items, size_t co
     for (size_t i = 0; i < count; i++) {
         /* Facts about a tuple's items are not told apart, but those of a list's are the same. */
         ml_flow_link(in->flow, items[i].node, whole,
-                     facts & ML_FLOW_IS_LIST ? ML_FLOW_SAME : ML_FLOW_PASSED);
+                     ML_FLOW_INWARDS | (facts & ML_FLOW_IS_LIST ? ML_FLOW_SAME : ML_FLOW_PASSED));
         if (at(in, items[i].node)->type) at(in, whole)->type = at(in, items[i].node)->type;
     }
     return whole;
@@ -221,7 +253,9 @@ static ml_flow_value cast(const reader *in, const ml_flow_value *type, ml_flow_v
     bool to_number = ml_span_is(type->text, "int") || ml_span_is(type->text, "float") ||
                      ml_span_is(type->text, "number");
     ml_flow_id result = ml_flow_add(in->flow, facts_of_type(type->text) & ML_FLOW_IS_LIST);
-    if (!to_number) ml_flow_link(in->flow, value.node, result, ML_FLOW_SAME);
+    unsigned passes = ML_FLOW_SAME;
+    if (ml_span_is(type->text, "Device")) passes &= ~(unsigned)ML_FLOW_IS_NONE;
+    if (!to_number) ml_flow_link(in->flow, value.node, result, passes);
     ml_flow_id class = at(in, type->node)->type;
     at(in, result)->type = class ? class : at(in, value.node)->type;
     value.node = result;
@@ -247,12 +281,17 @@ static ml_flow_value call(reader *in, const bracket *open, const ml_flow_value *
         if (at(in, callee)->saved) at(in, result.node)->type = callee;
     } else {
         const ml_operator *rule = at(in, callee)->rule;
-        ml_flow_call made = {rule ? rule : ml_operator_find(name), .count = count, .file = in->file,
+        bool lists = open->before.is_method && ml_span_is(last_step(name), "tolist");
+        ml_flow_call made = {rule ? rule : ml_operator_find(lists ? last_step(name) : name),
+                             .count = count, .file = in->file,
                              .site = ml_code_site_here(&in->scanner)};
         made.site.text = name;
         made.site.line = open->line;
         result.node = ml_flow_apply(in->flow, made, arguments);
-        if (open->before.is_method) at(in, result.node)->facts |= ML_FLOW_PLACED;
+        if (open->before.is_method && !lists) {
+            at(in, result.node)->facts |= ML_FLOW_PLACED;
+            ml_flow_link(in->flow, any_result_of(in, last_step(name)), result.node, UNKNOWN_CALL);
+        }
         result.is_host_device = made.rule->kind == ML_OPERATOR_DEVICE &&
                                 !(ml_flow_facts(in->flow, result.node) & ML_FLOW_PLACED);
         result.has_host_second = made.rule->kind == ML_OPERATOR_PACKING;
@@ -286,9 +325,12 @@ static void close_bracket(reader *in) {
     } else if (open.kind == SUBSCRIPT) {
         value = subscript(in, open.before, inside, count);
     } else if (open.kind == PARAMETERS) {
-        for (size_t i = 0; i < count; i++) /* the defaults */
-            ml_flow_link(in->flow, inside[i].node,
-                         ml_flow_named(in->flow, in->function, inside[i].keyword), ML_FLOW_PASSED);
+        /* The defaults. A None counts only where a call spells it out, as saved code does. */
+        for (size_t i = 0; i < count; i++)
+            if (!ml_span_is(inside[i].text, "None"))
+                ml_flow_link(in->flow, inside[i].node,
+                             ml_flow_named(in->flow, in->function, inside[i].keyword),
+                             ML_FLOW_PASSED);
     } else if (open.kind == GROUP && count == 1) {
         value = inside[0];
     } else {
@@ -310,7 +352,7 @@ static void read_parameter(reader *in, ml_span name) {
     ml_flow_link(in->flow, parameter(in, in->function, in->parameters++), variable, ML_FLOW_SAME);
     unsigned facts = next_is(in, ":") ? read_type(in, variable) : ML_FLOW_PLACED;
     if (facts & ML_FLOW_PLACED) facts |= ML_FLOW_FROM_INPUT;
-    at(in, variable)->facts_if_entry = (uint16_t)(facts | ML_FLOW_UNKNOWN);
+    at(in, variable)->facts_if_entry = facts | ML_FLOW_UNKNOWN;
     if (next_is(in, "=")) innermost(in)->keyword = name;
 }
 
@@ -333,8 +375,10 @@ static void read_word(reader *in, ml_span word) {
 }
 
 static void read_mark(reader *in, char mark) {
-    if (mark == '(' || mark == '[' || mark == '{') {
-        bool follows = in->has_latest && mark != '{';
+    if (mark == '{') {
+        open_bracket(in, DICT);
+    } else if (mark == '(' || mark == '[') {
+        bool follows = in->has_latest;
         open_bracket(in, mark == '[' ? (follows ? SUBSCRIPT : LIST) : (follows ? CALL : GROUP));
     } else if (mark == ')' || mark == ']' || mark == '}') {
         close_bracket(in);
@@ -351,7 +395,7 @@ static void read_mark(reader *in, char mark) {
 
 static void assign(const reader *in, ml_flow_id from, ml_flow_id to, unsigned passes) {
     bool is_local = at(in, to)->owner == in->function;
-    ml_flow_link(in->flow, from, to, is_local ? passes : passes & ML_FLOW_PASSED);
+    ml_flow_link(in->flow, from, to, is_local ? passes : passes & ~(unsigned)ML_FLOW_MEETS_NEARBY);
     if (!at(in, to)->type) at(in, to)->type = at(in, from)->type;
 }
 
@@ -359,8 +403,10 @@ static void end_statement(reader *in, bool returns, bool loops) {
     keep_latest(in);
     const ml_flow_value *values = in->values.items;
     size_t targets = in->targets, sources = in->values.count - targets;
+    ml_flow_id result = in->closures.count ? in->closures.items[in->closures.count - 1].result
+                                           : result_of(in, in->function);
     for (size_t i = 0; returns && i < in->values.count; i++)
-        ml_flow_link(in->flow, values[i].node, result_of(in, in->function), ML_FLOW_PASSED);
+        ml_flow_link(in->flow, values[i].node, result, ML_FLOW_PASSED);
     for (size_t i = 0; i < targets && sources > 0; i++) {
         const ml_flow_value *source = &values[targets + (sources == targets ? i : 0)];
         if (source->has_host_second && sources < targets && i == 1) continue;
@@ -390,6 +436,8 @@ static void read_definition(reader *in) {
     if (is_operator) at(in, in->function)->rule = ml_operator_find(name);
     ml_flow_id result = result_of(in, in->function);
     at(in, result)->facts_if_entry = ML_FLOW_OTHER_USE;
+    if (in->class && in->bodies)
+        ml_flow_link(in->flow, result, any_result_of(in, name), UNKNOWN_CALL);
     if (!next_is(in, "(")) return;
     ml_code_token(&in->scanner);
     if (in->bodies) {
@@ -399,6 +447,12 @@ static void read_definition(reader *in) {
     }
     while (in->scanner.depth > 0 && !ends_statement(in)) ml_code_token(&in->scanner);
     read_type(in, result);
+}
+
+static void open_closure(reader *in, size_t indent) {
+    closure open = {ml_flow_named(in->flow, in->function, ml_code_token(&in->scanner)), indent};
+    in->flow->failed =
+        !ml_flow_allows(in->flow, in->closures.count) || !ML_PUSH(&in->closures, open);
 }
 
 static void read_class(reader *in) {
@@ -425,7 +479,7 @@ static void read_declaration(reader *in, ml_span name) {
     }
     ml_flow_id attribute = member(in, in->class, name);
     unsigned facts = read_type(in, attribute);
-    at(in, attribute)->facts |= (uint16_t)facts;
+    at(in, attribute)->facts |= facts;
 }
 
 static bool is_keyword(ml_span word) {
@@ -443,8 +497,13 @@ static void read_statement(reader *in) {
         in->class = 0;
         in->in_interface = false;
     }
+    size_t indent = (size_t)(first.start - in->scanner.line_start);
+    while (in->closures.count && indent <= in->closures.items[in->closures.count - 1].indent)
+        in->closures.count--;
     if (ml_span_is(first, "class")) {
         read_class(in);
+    } else if (ml_span_is(first, "def") && indent > in->scanner.method_indent) {
+        open_closure(in, indent);
     } else if (ml_span_is(first, "def")) {
         read_definition(in);
     } else if (!in->scanner.method.length) {
@@ -465,6 +524,7 @@ void ml_flow_read(ml_flow *flow, size_t file, const char *module, ml_span code, 
     if (flow->nodes.count == 0) ml_flow_add(flow, 0);
     reader in = {flow, file, module, bodies, .scanner = ml_code_scan(code.start, code.length)};
     while (!flow->failed && ml_code_peek(&in.scanner).length) read_statement(&in);
+    free(in.closures.items);
     free(in.brackets.items);
     free(in.values.items);
 }

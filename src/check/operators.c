@@ -16,16 +16,18 @@ static const ml_operator operators[] = {
      "ops.prim.layout ops.prim.is_* ops.prim.requires_grad ops.prim.type ops.prim.RaiseException "
      "q_scale q_zero_point get_device uninitialized ",
      .kind = ML_OPERATOR_QUERY},
-    {"add slice list mul ", .kind = ML_OPERATOR_LISTWISE},
+    {"add slice list mul copy sorted ", .kind = ML_OPERATOR_LISTWISE},
     {"expand_as view_as reshape_as resize_as_ ", .kind = ML_OPERATOR_SHAPE,
      .anywhere = ARGUMENT(1)},
     {"new_* *_like ", .kind = ML_OPERATOR_MOVE},
-    {"unsqueeze* unflatten expand view reshape repeat tile flatten broadcast_to atleast_* diag* ",
+    {"unsqueeze* unflatten expand view reshape repeat tile flatten broadcast_to atleast_* diag "
+     "diag_embed diagflat ravel one_hot vander ",
      .kind = ML_OPERATOR_SHAPE},
     {"sum mean prod max min norm any all argmax argmin std var ", .kind = ML_OPERATOR_REDUCE},
     {"select unbind ", .kind = ML_OPERATOR_SELECT},
     {"cat concat concatenate stack hstack vstack dstack column_stack einsum meshgrid block_diag "
-     "cartesian_prod linalg_multi_dot pad_sequence ",
+     "cartesian_prod linalg_multi_dot pad_sequence row_stack chain_matmul outer ger "
+     "repeat_interleave ",
      .kind = ML_OPERATOR_JOIN},
     {"append insert extend update _set_item ", .kind = ML_OPERATOR_STORE},
     {"pop get values __getitem__ ", .kind = ML_OPERATOR_FETCH},
@@ -35,6 +37,11 @@ static const ml_operator operators[] = {
     {"device ", .kind = ML_OPERATOR_DEVICE},
     {"ops.prim.device ", .kind = ML_OPERATOR_DEVICE_OF},
     {"index index_put index_put_ _index_put_impl_ copy_ ", .anywhere = ARGUMENT(1)},
+    {"embedding masked_fill* masked_scatter* masked_select take cross_entropy* "
+     "nll_loss* ",
+     .no_host_scalar = ARGUMENT(0) | ARGUMENT(1)},
+    {"index_select gather scatter* index_add* index_copy* index_fill* ",
+     .no_host_scalar = ARGUMENT(2)},
     {"ctc_loss _ctc_loss ", .anywhere = ARGUMENT(1) | ARGUMENT(2) | ARGUMENT(3)},
     {"_pack_padded_sequence ", .kind = ML_OPERATOR_PACKING, .on_host = ARGUMENT(1)},
     {"_pad_packed_sequence ", .kind = ML_OPERATOR_PACKING, .anywhere = ARGUMENT(1)},
@@ -42,11 +49,12 @@ static const ml_operator operators[] = {
     {"numpy ", .kind = ML_OPERATOR_QUERY, .on_host = ARGUMENT(0)},
     {"zeros ones empty full rand randn empty_strided empty_permuted _efficientzerotensor ",
      .kind = ML_OPERATOR_MAKE_SHAPED},
-    {"tensor as_tensor scalar_tensor ", .kind = ML_OPERATOR_MAKE_OF_DATA},
+    {"tensor scalar_tensor ", .kind = ML_OPERATOR_MAKE_OF_DATA},
+    {"as_tensor ", .kind = ML_OPERATOR_MAKE_OF_DATA, .followed = ARGUMENT(0)},
     {"arange range linspace logspace randperm *_window fft_fftfreq fft_rfftfreq from_file ",
      .kind = ML_OPERATOR_MAKE_ROW},
-    {"eye randint normal tril_indices triu_indices _empty_affine_quantized sparse_coo_tensor ",
-     .kind = ML_OPERATOR_MAKE},
+    {"eye randint tril_indices triu_indices _empty_affine_quantized ", .kind = ML_OPERATOR_MAKE},
+    {"normal sparse_coo_tensor ", .kind = ML_OPERATOR_MAKE, .followed = ARGUMENT(0) | ARGUMENT(1)},
 };
 
 static const struct {
@@ -66,7 +74,8 @@ static const struct {
      "_fused_dropout _masked_scale _conv_depthwise2d conv_depthwise3d _mixed_dtypes_linear "
      "_scaled_dot_product_flash_attention _scaled_dot_product_efficient_attention "
      "_scaled_dot_product_cudnn_attention _flash_attention_forward* _efficient_attention_forward "
-     "_triton_* _weight_int4pack_mm _convert_weight_to_int4pack _scaled_grouped_mm "
+     "_triton_* _weight_int4pack_mm _convert_weight_to_int4pack _scaled_grouped_mm* "
+     "_scaled_addmm _spsolve "
      "batch_norm_stats batch_norm_elemt batch_norm_gather_stats* record_stream ops.tensorrt.* "
      "ops.higher_order.triton_kernel_wrapper* ",
      ML_CODE_OPERATOR,
@@ -76,7 +85,8 @@ static const struct {
      "ops.prim.BroadcastMKLDNNTensors to_mkldnn mkldnn_* _mkldnn_* fbgemm_* quantized_lstm* "
      "quantized_gru* quantized_rnn_* quantized_batch_norm quantized_max_pool1d "
      "quantized_max_pool3d _nnpack_spatial_convolution _add_relu _add_relu_ *_for_cpu _dyn_quant_* "
-     "histogram histogramdd _histogramdd_* slow_conv3d slow_conv3d_forward _spdiags ",
+     "histogram histogramdd _histogramdd_* slow_conv3d slow_conv3d_forward _spdiags "
+     "_sparse_mm_reduce_impl ",
      ML_CODE_OPERATOR,
      {"cpu"}},
     {"_mps_* _lstm_mps *_for_mps ", ML_CODE_OPERATOR, {"mps"}},

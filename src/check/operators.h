@@ -32,8 +32,10 @@ typedef enum ml_operator_kind {
 typedef struct ml_operator {
     const char *names; /* without "torch.", each followed by a space; "*" is any start or end */
     ml_operator_kind kind;
-    unsigned anywhere; /* a bit for each argument that may be on any device */
-    unsigned on_host;  /* a bit for each argument that must be on the host */
+    unsigned anywhere;       /* a bit for each argument that may be on any device */
+    unsigned on_host;        /* a bit for each argument that must be on the host */
+    unsigned no_host_scalar; /* and for each that cannot stay there even as a scalar */
+    unsigned followed;       /* of a factory: each that, if it is a tensor, gives the device */
 } ml_operator;
 
 /* Never NULL: an unknown operator is plain. */

@@ -72,6 +72,59 @@ static void a_tensor_that_is_moved_or_is_a_scalar_does_no_harm(void **state) {
         check_code(bodies[i], maploc_cuda(0), 0);
 }
 
+#define PAIR "y, n, = (x, 3)\n    "
+#define FORKS(value)                                                                               \
+    "def __forked_function():\n      return " value "\n"                                           \
+    "    y = torch.wait(fork(__forked_function))\n    "
+#define MAKES                                                                                      \
+    "\ndef make(device: Optional[Device]=None) -> Tensor:\n"                                       \
+    "  return torch.ones([3], device=device)\n"
+
+static void a_tensor_with_no_device_is_followed_the_long_way(void **state) {
+    static const char *const bodies[] = {
+        FORWARD PAIR "return torch.add(y, torch.ones([n]))",
+        FORWARD PAIR "return torch.add(y, torch.tensor([n, n]))",
+        FORWARD "return torch.add(x, torch.tensor(annotate(List[float], x.tolist())))",
+        FORWARD "return torch.add(x, torch.as_tensor(annotate(List[float], (x).tolist())))",
+        FORWARD "rows = [[1., 2.]]\n    return torch.add(x, torch.tensor(rows[0]))",
+        FORWARD
+        "return torch.add(x, torch.tensor(self.rows[\"a\"]))\n  rows : Dict[str, List[int]]",
+        FORWARD "return torch.add(x, torch.tensor(sorted([2, 1])))",
+        FORWARD "return torch.add(x, torch.as_tensor(torch.ones([3])))",
+        FORWARD "return torch.normal(x, torch.ones([3]))",
+        FORWARD "return torch.row_stack([x, torch.ones([3])])",
+        FORWARD "return torch.add(x, torch.one_hot(torch.tensor(1), 3))",
+        FORWARD
+        "n = torch.arange(3)\n    return torch.add(x, torch.select(torch.outer(n, n), 0, 0))",
+        FORWARD "return torch.index_select(x, 0, torch.tensor(0))",
+        FORWARD "return torch.embedding(self.w, torch.tensor(0))",
+        FORWARD "return torch.add(x, torch.eye(3, device=ops.prim.device(torch.ones([3]))))",
+        FORWARD FORKS("torch.ones([3])") "return torch.add(x, y)",
+        FORWARD FORKS("1") "return torch.add(x, torch.ones([3]))",
+        FORWARD "return torch.add(__torch__.make(ops.prim.device(x)), __torch__.make(None))" MAKES,
+        FORWARD "return torch.add(x, (self.any[0]).make())\n"
+                "class Maker(Module):\n  def make(self) -> Tensor:\n    return torch.ones([3])\n"};
+    for (size_t i = 0; i < sizeof bodies / sizeof *bodies; i++) {
+        check_code(bodies[i], maploc_cuda(0), 1);
+        assert_int_equal(maploc_report_at(report, 0)->kind, MAPLOC_FINDING_DEFAULT_DEVICE);
+    }
+}
+
+static void the_long_way_raises_no_false_alarm(void **state) {
+    static const char *const bodies[] = {
+        FORWARD "rows = [[1., 2.]]\n    return torch.add(x, torch.tensor(torch.len(rows[0])))",
+        FORWARD "row = [1., 2.]\n    return torch.add(x, torch.tensor(row[0]))",
+        FORWARD "return torch.add(x, torch.as_tensor(torch.ones([3]), device=ops.prim.device(x)))",
+        FORWARD "return torch.masked_fill(x, x, torch.tensor(0.))",
+        FORWARD "return torch.ne(ops.prim.device(torch.ones([3])), ops.prim.device(x))",
+        FORWARD FORKS("torch.ones([3])") "return torch.add(x, torch.type_as(y, x))",
+        FORWARD "return torch.add(x, __torch__.make(ops.prim.device(x)))" MAKES,
+        FORWARD "d : Optional[Device] = None\n    d = ops.prim.device(x)\n"
+                "    return torch.add(x, torch.ones([3], device=unchecked_cast(Device, d)))"};
+    for (size_t i = 0; i < sizeof bodies / sizeof *bodies; i++)
+        check_code(bodies[i], maploc_cuda(0), 0);
+}
+
 #define SENDS "where = self.where\n    y = torch.to(x, torch.device(where))\n    "
 
 static void a_string_is_rewritten_where_it_is_only_a_device(void **state) {
@@ -97,6 +150,9 @@ static void operators_belong_to_their_back_end(void **state) {
     check_code(FORWARD "torch.cudnn_convolution_relu(x)\n", maploc_cuda(1), 0);
     check_file("script.pt", maploc_cpu(), 1);
     remap_file("script.pt", "cpu", 1);
+    check_code(FORWARD "torch.ones([1], pin_memory=True)\n    torch.ones([1], pin_memory=False)\n",
+               maploc_cpu(), 1);
+    assert_finding(report, 0, DEVICE_CALL, WARNING, "pin_memory", "needs a GPU");
     check_code(FORWARD "w = ops.prim.ConstantMKLDNNTensor()\n", maploc_cpu(), 1);
     assert_finding(report, 0, LOST_CONSTANT, PROBLEM, "optimize_for_inference");
 }
@@ -174,6 +230,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_tensor_with_no_device_fails_where_it_meets_the_model),
         TEST(a_tensor_that_is_moved_or_is_a_scalar_does_no_harm),
+        TEST(a_tensor_with_no_device_is_followed_the_long_way),
+        TEST(the_long_way_raises_no_false_alarm),
         TEST(a_string_is_rewritten_where_it_is_only_a_device),
         TEST(operators_belong_to_their_back_end),
         TEST(lengths_stay_on_the_host),

@@ -36,6 +36,12 @@ FAIL = {
     "a_row": "x + torch.eye(3)[0]",
     "a_row_of_data": "x + torch.tensor([[1.0], [2.0]])[0]",
     "added_to_in_place": "total = torch.zeros(1); total += x.sum(0)[:1]; total",
+    "sized_from_a_tuple": "y, n = self.paired(x); y + torch.ones(n)",
+    "data_from_a_table": "table = {0: [1.0, 2.0, 3.0]}; x + torch.tensor(table[x.dim() - 2])",
+    "as_tensor_of_a_tensor": "x + torch.as_tensor(torch.ones(3))",
+    "a_row_of_a_product": "x + torch.outer(torch.arange(3), torch.arange(3))[0]",
+    "where_a_host_tensor_is": "x + torch.ones(3, device=torch.empty(1).device)",
+    "forked": "x + torch.jit._wait(torch.jit._fork(self.mask, 3))",
     "only_one_is_moved": "a = torch.ones(3); x + a.to(x.device) + a",
 }
 
@@ -69,6 +75,9 @@ class Base(nn.Module):
 
     def mask(self, n: int):
         return torch.ones(n)
+
+    def paired(self, x):
+        return x, 3
 
 
 def source_of(name, body):
