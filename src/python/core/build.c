@@ -11,9 +11,10 @@ enum {
 typedef struct made {
     PyObject *object;
     unsigned depth; /* of tuples in tuples */
+    bool escapes;   /* it is more than the storage, or the arguments, of a dense tensor */
 } made;
 
-/* The two methods that each tensor needs are looked up once. */
+/* The two methods that tensors need are looked up once. */
 typedef struct builder {
     PyObject *object, *call, *storage;
 } builder;
@@ -63,17 +64,45 @@ static PyObject *ask(PyObject *asked, const char *method, const made *all,
                                tuple_of_inputs(all, step, 1));
 }
 
+/* A storage that only dense tensors use stays a tuple, so that the builder may do without it. */
+static PyObject *make_storage(const builder *by, const maploc_stored *stored, bool escapes) {
+    PyObject *facts =
+        Py_BuildValue("nKKs", (Py_ssize_t)stored->position, (unsigned long long)stored->first,
+                      (unsigned long long)stored->nbytes, maploc_dtype_name(stored->dtype));
+    if (!facts || !escapes) return facts;
+    PyObject *storage = PyObject_CallObject(by->storage, facts);
+    Py_DECREF(facts);
+    return storage;
+}
+
+static bool makes_dense_tensor(const maploc_object *object, const maploc_step *step) {
+    if (step->kind != MAPLOC_STEP_CALL) return false;
+    const maploc_step *function = &object->steps[step->as.inputs[0]];
+    const char name[] = "torch._utils._rebuild_tensor_v2";
+    return function->kind == MAPLOC_STEP_GLOBAL && function->count == strlen(name) &&
+           strcmp(function->as.text, name) == 0;
+}
+
+/* From the last step to the first, so that all users of a step come before it. */
+static void find_escapes(const maploc_object *object, made *all) {
+    all[object->root].escapes = true;
+    for (size_t at = object->step_count; at-- > 0;) {
+        const maploc_step *step = &object->steps[at];
+        if (step->kind < MAPLOC_STEP_TUPLE || makes_dense_tensor(object, step)) continue;
+        bool is_arguments = step->kind == MAPLOC_STEP_TUPLE && !all[at].escapes &&
+                            step->count > 0 &&
+                            object->steps[step->as.inputs[0]].kind == MAPLOC_STEP_STORAGE;
+        for (size_t i = is_arguments; i < step->count; i++) all[step->as.inputs[i]].escapes = true;
+    }
+}
+
 static PyObject *follow(const builder *by, made *all, const maploc_step *step, made *result) {
-    const maploc_stored *stored = step->as.stored;
     switch (step->kind) {
     case MAPLOC_STEP_NONE: return Py_NewRef(Py_None);
     case MAPLOC_STEP_BOOL: return PyBool_FromLong(step->as.integer != 0);
     case MAPLOC_STEP_INT: return PyLong_FromLongLong(step->as.integer);
     case MAPLOC_STEP_FLOAT: return PyFloat_FromDouble(step->as.real);
-    case MAPLOC_STEP_STORAGE:
-        return PyObject_CallFunction(
-            by->storage, "nKKs", (Py_ssize_t)stored->position, (unsigned long long)stored->first,
-            (unsigned long long)stored->nbytes, maploc_dtype_name(stored->dtype));
+    case MAPLOC_STEP_STORAGE: return make_storage(by, step->as.stored, result->escapes);
     case MAPLOC_STEP_ARRAY: return make_array(by->object, step->as.array);
     case MAPLOC_STEP_LIST: return PyList_New(0);
     case MAPLOC_STEP_SET: return PySet_New(NULL);
@@ -99,6 +128,7 @@ static PyObject *follow(const builder *by, made *all, const maploc_step *step, m
 static PyObject *follow_all(const builder *by, const maploc_object *object) {
     made *all = PyMem_Calloc(object->step_count, sizeof *all);
     if (!all) return PyErr_NoMemory();
+    find_escapes(object, all);
     size_t done = 0;
     for (; done < object->step_count; done++) {
         if (done % STEPS_BETWEEN_SIGNALS == 0 && PyErr_CheckSignals() < 0) break;

@@ -9,8 +9,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ._framework import Framework, is_installed
+from ._framework import is_installed
 from ._inert import Global, Object
+from ._placement import Placement
 
 _MOVED = {"__builtin__": "builtins", "copy_reg": "copyreg", "torch.tensor": "torch._tensor"}
 _MOVED |= {"numpy.core.multiarray": "numpy._core.multiarray"}
@@ -65,18 +66,23 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 class Builder:
-    def __init__(
-        self, framework: Framework, storages: list[Any], target: Callable[[str], str], encoding: str | None, errors: str
-    ) -> None:
-        self.framework = framework
-        self.untyped = storages
+    def __init__(self, placement: Placement, memories: list[Any], encoding: str | None, errors: str) -> None:
+        """Takes the list, and drops each memory from it that moves on to another device."""
+        self.framework = framework = placement.framework
+        self.memories = memories
+        self.untyped: dict[int, Any] = {}
+        self.wholes: dict[int, Any] = {}  # tensors that cover a storage which has no object yet
+        for position in range(len(memories)) if placement.function or placement.moves else ():
+            self.untyped[position] = placement.storage(memories[position])
+            self.memories[position] = None
         self.typed: dict[tuple[int, int, int, str], Any] = {}
         self.encoding, self.errors = encoding, errors
         self.allowed = framework.allowed()
         self.trusted: set[int] = set()  # the ids of the allowed things that the file has named
         self.found: dict[str, Any] = {}  # keeps what `stand_ins` has the ids of
         self.stand_ins: dict[int, Callable[..., Any]] = {}
-        self.functions = _FUNCTIONS | framework.functions(target)
+        self.functions = _FUNCTIONS | framework.functions(placement.target)
+        self.dense = self.functions["torch._utils._rebuild_tensor_v2"]
         self.inert: set[str] = set()
 
     def find(self, name: str) -> Any:
@@ -112,9 +118,23 @@ class Builder:
 
     def storage(self, position: int, first: int, nbytes: int, dtype: str) -> Any:
         key = (position, first, nbytes, dtype)
+        if position in self.wholes:
+            self.untyped[position] = self.wholes.pop(position).untyped_storage()
+        elif position not in self.untyped:
+            self.untyped[position] = self.framework.untyped(self.memories[position])
         if key not in self.typed:
             self.typed[key] = self.framework.typed(self.untyped[position], dtype, first, nbytes)
         return self.typed[key]
+
+    def _dense_tensor(self, stored: tuple[int, int, int, str], offset: int, shape: Any, stride: Any, *rest: Any) -> Any:
+        """Most tensors cover their storage, and are made faster without an object for it."""
+        position, first, nbytes, dtype = stored
+        if not (first or offset or len(rest) != 2 or position in self.untyped or position in self.wholes):
+            tensor = self.framework.whole(self.memories[position], nbytes, dtype, shape, stride, rest[0])
+            if tensor is not None:
+                self.wholes[position] = tensor
+                return tensor
+        return self.dense(self.storage(*stored), offset, shape, stride, *rest)
 
     def array(self, data: bytearray, dtype: str, shape: tuple[int, ...], stride: tuple[int, ...]) -> Any:
         if not is_installed("numpy"):
@@ -126,6 +146,8 @@ class Builder:
 
     def call(self, function: Any, arguments: tuple[Any, ...]) -> Any:
         stand_in = self.stand_ins.get(id(function))
+        if stand_in is self.dense and type(arguments[0]) is tuple:
+            return self._dense_tensor(*arguments)
         if stand_in is not None:
             return stand_in(*arguments)
         if id(function) in self.trusted:

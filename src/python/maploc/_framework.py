@@ -40,6 +40,10 @@ class Framework(ABC):
     def constant(self, name: str) -> Any:
         """The dtype, the class or the like that has this name in a pickle; else None."""
 
+    def whole(self, memory: "_core.Memory", nbytes: int, dtype: str, shape: Any, stride: Any, grad: bool) -> Any:
+        """A shortcut to a tensor that covers the memory and has untyped_storage(); None where there is none."""
+        return None
+
     def subclass(self, tensor: Any, kind: Any, state: Any) -> Any:
         """The tensor as one of that class, with those attributes."""
         return tensor

@@ -50,13 +50,10 @@ class Load:
             warnings.warn(finding[2], LoadWarning, stacklevel=4)
         return loaded
 
-    def _storage(self, memory: "_core.Memory", placement: Placement) -> Any:
-        return placement.finish(self.framework.untyped(memory), memory[4], memory[3])
-
     def _tensor(self, tensor: "_core.Loaded", storages: dict[int, Any], placement: Placement) -> Any:
         _, dtype, shape, stride, offset, memory, quantization = tensor
         if id(memory) not in storages:
-            storages[id(memory)] = self._storage(memory, placement)
+            storages[id(memory)] = placement.storage(memory)
         typed = self.framework.typed(storages[id(memory)], dtype, 0, None)
         if quantization is None:
             return self.framework.tensor(typed, offset, shape, stride)
@@ -67,11 +64,11 @@ class Load:
 
     def saved_object(self, pickled: "_core.Handle") -> Any:
         placement = Placement(self.map_location, self.framework, pickled, has_policy=False)
-        # Each leaves the list as it is placed, so that one which moves on frees its memory on the host.
-        loaded = self._read(pickled, placement, None, [])[::-1]
+        loaded = self._read(pickled, placement, None, [])
         with _without_collections():
-            storages = [self._storage(loaded.pop()[5], placement) for _ in range(len(loaded))]
-            return self._build(pickled, Builder(self.framework, storages, placement.target, self.encoding, self.errors))
+            memories = [tensor[5] for tensor in loaded]
+            del loaded
+            return self._build(pickled, Builder(placement, memories, self.encoding, self.errors))
 
     def _build(self, pickled: "_core.Handle", builder: Builder) -> Any:
         self.inert = builder.inert

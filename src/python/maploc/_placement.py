@@ -82,7 +82,9 @@ class Placement:
             assert not isinstance(self.given, str)
             self.map = tuple((dict(self.given or ()) | changes).items())
 
-    def finish(self, storage: Any, tag: str, device: str) -> Any:
+    def storage(self, memory: "_core.Memory") -> Any:
+        """The untyped storage, where it belongs."""
+        storage, (device, tag) = self.framework.untyped(memory), memory[3:]
         if device != "cpu":
             return storage
         if self.function:

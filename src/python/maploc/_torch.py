@@ -14,6 +14,7 @@ from ._framework import Framework, dlpack_device
 from ._inert import Global, Object
 
 _BYTE = (1, 8, 1)  # DLPack's uint8
+_COMMON_DTYPES = {"float32": (2, 32, 1), "float16": (2, 16, 1), "bfloat16": (4, 16, 1), "int64": (0, 64, 1)}
 _LIBRARY_DEVICES = re.compile(r"cpu(:\d+)?|meta|cuda:\*|auto|balanced|round-robin|.*=.*")
 _NEVER_ALLOWED = {"os", "posix", "nt", "sys", "traceback", "linecache"}
 _new_storage: Callable[..., torch.UntypedStorage] = torch.UntypedStorage
@@ -195,6 +196,17 @@ class Torch(Framework):
         if storage.nbytes() != nbytes:  # the library rounds up; a slice would hide the storage from record_stream
             storage.resize_(nbytes)
         return storage
+
+    def whole(self, memory: "_core.Memory", nbytes: int, dtype: str, shape: Any, stride: Any, grad: bool) -> Any:
+        loan, address, held, device, _ = memory
+        if loan is None or device != "cpu" or held != nbytes or dtype not in _COMMON_DTYPES:
+            return None
+        if type(shape) is not tuple or type(stride) is not tuple or len(shape) != len(stride):
+            return None
+        tensor = torch._C._from_dlpack(_core.lend(loan, address, (1, 0), _COMMON_DTYPES[dtype], shape, stride))
+        if tensor.nbytes != nbytes or not tensor.is_contiguous():
+            return None
+        return tensor.requires_grad_() if grad else tensor
 
     def typed(self, untyped: Any, dtype: str, first: int, nbytes: int | None) -> Any:
         if isinstance(untyped, torch.TypedStorage):  # from a map_location function
