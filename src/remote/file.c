@@ -18,7 +18,7 @@ enum {
 
 typedef struct file {
     ml_texts texts;
-    const char *target;
+    const char *name;
     char *address; /* see ml_request */
     uint64_t nbytes;
     ml_header validator;   /* ETag, or else Last-Modified */
@@ -134,21 +134,14 @@ static bool take_opening(void *user, const char *bytes, size_t count) {
     return allow_download(now, nbytes) && ml_body_add(&one->head, bytes, count);
 }
 
-static maploc_status find_target(ml_site *site, const char *name, file *one,
-                                 maploc_store_call *call) {
-    pthread_mutex_lock(&site->lock);
-    one->target = site->service->target(site, name, &one->texts);
-    pthread_mutex_unlock(&site->lock);
-    return one->texts.failed ? ml_request_fail_memory(call) : MAPLOC_OK;
-}
-
 static maploc_status open_into(file *one, ml_site *site, const char *name, bool *is_missing,
                                maploc_store_call *call) {
-    ML_REMOTE_TRY(find_target(site, name, one, call));
+    one->name = ml_texts_copy(&one->texts, name, strlen(name));
+    if (one->texts.failed) return ml_request_fail_memory(call);
     /* Only the first file is sure to be read from its start. */
     opening now = {.request = {.site = site,
                                .call = call,
-                               .target = one->target,
+                               .name = one->name,
                                .address = &one->address,
                                .end = site->has_opened_a_file ? 1 : HEAD_BYTES},
                    .into = one};
@@ -169,7 +162,7 @@ static maploc_status open_into(file *one, ml_site *site, const char *name, bool 
         return maploc_store_fail(call, MAPLOC_ERROR_IO, 0,
                                  "the server names no commit in X-Repo-Commit, so it is no Hub; "
                                  "check HF_ENDPOINT, or give a commit's hash as the revision");
-    return find_target(site, name, one, call); /* now with the commit */
+    return one->texts.failed ? ml_request_fail_memory(call) : MAPLOC_OK;
 }
 
 maploc_status ml_remote_file_open(ml_site *site, const char *name, maploc_store_file *opened,
@@ -263,7 +256,7 @@ maploc_status ml_remote_file_read(const maploc_store_file *opened, void *buffer,
     if (held >= nbytes) return MAPLOC_OK;
     reading now = {.request = {.site = site,
                                .call = call,
-                               .target = one->target,
+                               .name = one->name,
                                .address = &one->address,
                                .offset = offset + held,
                                .end = offset + nbytes,

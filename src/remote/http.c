@@ -196,11 +196,12 @@ static CURLcode configure(exchange *now, struct curl_slist *headers) {
         ml_curl.easy_setopt(now->easy, CURLOPT_CAPATH, NULL);
         ml_curl.easy_setopt(now->easy, CURLOPT_PROXY_CAINFO, settings->ca_file);
     }
-    if (get->signing_region) {
-        SET(CURLOPT_AWS_SIGV4, ml_texts_format(now->texts, "aws:amz:%s:s3", get->signing_region));
-        SET(CURLOPT_USERNAME, settings->access_key);
-        SET(CURLOPT_PASSWORD, settings->secret_key);
+    if (get->user) {
+        SET(CURLOPT_USERNAME, get->user);
+        SET(CURLOPT_PASSWORD, get->password);
     }
+    if (get->signing_region)
+        SET(CURLOPT_AWS_SIGV4, ml_texts_format(now->texts, "aws:amz:%s:s3", get->signing_region));
 #undef SET
     return now->texts->failed ? CURLE_OUT_OF_MEMORY : code;
 }

@@ -56,7 +56,8 @@ typedef struct ml_get {
     const char *url;
     const struct curl_slist *private_headers; /* may be NULL */
     const char *headers[2];                   /* each may be NULL */
-    const char *signing_region;               /* signs with the settings' keys; may be NULL */
+    const char *user, *password;              /* both count only where `user` is not NULL */
+    const char *signing_region;               /* signs with those as S3's keys; may be NULL */
     const maploc_remote_options *settings;
     ml_receiver receiver;
     maploc_store_call *call;

@@ -85,10 +85,10 @@ const char *ml_reason_of(const ml_site *site, const char *url, const ml_reply *r
     memcpy(text, said, length);
     const maploc_remote_options *settings = &site->settings;
     hide(text, settings->token);
-    hide(text, settings->secret_key);
     hide(text, settings->session_token);
     hide(text, settings->access_key);
-    hide(text, site->password);
+    /* A user without a password is a token. */
+    if (site->user) hide(text, site->password[0] ? site->password : site->user);
     for (const struct curl_slist *line = site->headers; line; line = line->next) {
         const char *word = strrchr(line->data, ' ');
         hide(text, (word ? word : strchr(line->data, ':')) + 1);

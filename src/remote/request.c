@@ -60,6 +60,8 @@ static bool get_once(ml_request *request, attempt *now, const char *endpoint, co
     ml_get get = {.url = now->url,
                   .private_headers = is_home ? site->headers : NULL,
                   .headers = {request->condition},
+                  .user = is_home ? site->user : NULL,
+                  .password = site->password,
                   .signing_region = is_home && site->settings.access_key ? region : NULL,
                   .settings = &site->settings,
                   .receiver = request->receiver,
@@ -92,6 +94,14 @@ static void remember(ml_request *request, const char *url) {
     pthread_mutex_unlock(&request->site->lock);
 }
 
+/* With the site's lock. */
+static const char *first_url(const ml_request *request, ml_texts *texts) {
+    const ml_site *site = request->site;
+    const char *target =
+        request->name ? site->service->target(site, request->name, texts) : request->target;
+    return ml_texts_format(texts, "%s%s", site->endpoint, target);
+}
+
 /* Follows redirects to a reply. `may_recall` lets it begin at the remembered address. */
 static void get_through_redirects(ml_request *request, bool may_recall, attempt *now) {
     ml_site *site = request->site;
@@ -102,16 +112,16 @@ static void get_through_redirects(ml_request *request, bool may_recall, attempt 
             endpoint = site->endpoint;
             region = site->region;
             now->is_recalled = may_recall && request->address && *request->address;
-            now->url = now->is_recalled
-                           ? ml_texts_format(&now->texts, "%s", *request->address)
-                           : ml_texts_format(&now->texts, "%s%s", endpoint, request->target);
+            now->url = now->is_recalled ? ml_texts_format(&now->texts, "%s", *request->address)
+                                        : first_url(request, &now->texts);
             pthread_mutex_unlock(&site->lock);
         }
         const char *location = NULL;
         if (!get_once(request, now, endpoint, region)) {
             location = now->reply.headers[ML_HEADER_LOCATION];
             if (!is_redirect(request->status) || !location[0]) {
-                if (redirects > 0 && request->status / 100 == 2) remember(request, now->url);
+                if (request->status / 100 == 2 && (redirects > 0 || !now->is_recalled))
+                    remember(request, redirects > 0 ? now->url : NULL);
                 return;
             }
         }
@@ -146,11 +156,22 @@ static bool is_passing_status(const ml_reply *reply) {
            (status == 400 && strstr(reply->text, "<Code>RequestTimeout</Code>"));
 }
 
-/* From Retry-After, in seconds or as a date, or from the Hub's `RateLimit: "api";r=0;t=55`. */
+/* The Hub writes `"api";r=0;t=55`, and older servers `limit=100, remaining=0, reset=55`. */
+static uint64_t seconds_until_reset(const char *limit) {
+    for (const char *at = limit; *at; at += strcspn(at, ";,")) {
+        at += strspn(at, ";, ");
+        const char *seconds = ml_texts_after(at, "t=");
+        if (!seconds) seconds = ml_texts_after(at, "reset=");
+        if (seconds) return strtoull(seconds, NULL, 10);
+    }
+    return 0;
+}
+
+/* From Retry-After, in seconds or as a date, or else from RateLimit. */
 static uint64_t seconds_asked(const ml_reply *reply) {
     const char *after = reply->headers[ML_HEADER_RETRY_AFTER];
-    const char *reset = strstr(reply->headers[ML_HEADER_RATE_LIMIT], "t=");
-    if (!after[0]) return reset && reply->status == 429 ? strtoull(reset + 2, NULL, 10) : 0;
+    if (!after[0])
+        return reply->status == 429 ? seconds_until_reset(reply->headers[ML_HEADER_RATE_LIMIT]) : 0;
     if (after[0] >= '0' && after[0] <= '9') return strtoull(after, NULL, 10);
     time_t until = ml_curl.getdate(after, NULL), now = time(NULL);
     return until > now ? (uint64_t)(until - now) : 0;
@@ -169,7 +190,7 @@ static uint64_t delay_after(uint32_t failures) {
 static const char *way_out(const ml_request *request, const ml_reply *reply) {
     const ml_site *site = request->site;
     if (reply->status == 401 || reply->status == 403)
-        return site->service->advice[site->headers || site->settings.access_key];
+        return site->service->advice[site->headers || site->user];
     if (reply->status >= 300)
         return is_passing_status(reply) ? "try again later" : "check the address";
     if (reply->fault == CURLE_PEER_FAILED_VERIFICATION || reply->fault == CURLE_SSL_CACERT_BADFILE)

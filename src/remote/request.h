@@ -17,7 +17,10 @@ bool ml_body_add(ml_body *body, const char *bytes, size_t count);
 typedef struct ml_request {
     ml_site *site;
     maploc_store_call *call;
-    const char *target;
+
+    /* One of the two. A file's target is made anew for each attempt, since a reply may have named
+     * the commit that all later requests must name. */
+    const char *name, *target;
 
     /* May be NULL. Where the redirects led last time, from malloc and under the site's lock. It is
      * asked first, and is renewed once it has expired. */

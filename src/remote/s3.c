@@ -42,6 +42,8 @@ static const char *set_up(ml_site *site, const char *rest) {
 
     const char *complaint = ml_aws_settings_complete(site);
     if (complaint) return complaint;
+    site->user = settings->access_key;
+    site->password = settings->secret_key;
     site->region = settings->region ? settings->region : "us-east-1";
     if (!consists_of(site->region, NAME_CHARACTERS))
         return "the region is malformed; set AWS_REGION to one such as us-east-1";

@@ -52,7 +52,7 @@ struct ml_site {
     const char *root;               /* ends in "/" */
     const char *container;          /* a web folder, an S3 bucket or a repository of the Hub */
     const char *query;              /* of a web URL: "" or "?..." */
-    const char *password;           /* of a web URL; may be NULL */
+    const char *user, *password;    /* of a web URL, or S3's keys; both may be NULL */
     ml_connections connections;
     atomic_bool has_answered, has_opened_a_file;
     _Atomic uint64_t downloaded_bytes; /* held of files without ranges */

@@ -5,6 +5,17 @@
 
 #include <string.h>
 
+/* From "USER[:PASSWORD]@HOST", for redirects that name the same host in full. */
+static void take_user(ml_site *site, const char *authority) {
+    ml_texts *texts = &site->texts;
+    const char *at = strrchr(authority, '@');
+    if (!at) return;
+    const char *both = ml_texts_copy(texts, authority, (size_t)(at - authority));
+    size_t length = strcspn(both, ":");
+    site->user = ml_texts_decode(texts, ml_texts_copy(texts, both, length));
+    site->password = ml_texts_decode(texts, both[length] ? both + length + 1 : "");
+}
+
 static const char *set_up(ml_site *site, const char *rest) {
     ml_texts *texts = &site->texts;
     const char *host;
@@ -12,11 +23,8 @@ static const char *set_up(ml_site *site, const char *rest) {
     int scheme_length = (int)(host - site->path), authority_length = (int)strcspn(rest, "/?#");
     const char *endpoint =
         ml_texts_format(texts, "%.*s%.*s", scheme_length, site->path, authority_length, rest);
-    const char *colon = strchr(endpoint + (texts->failed ? 0 : scheme_length), ':');
-    const char *at = strrchr(endpoint, '@'), *query = rest + strcspn(rest, "?#");
-    if (colon && at && colon < at)
-        site->password =
-            ml_texts_decode(texts, ml_texts_copy(texts, colon + 1, (size_t)(at - colon - 1)));
+    take_user(site, ml_texts_copy(texts, rest, (size_t)authority_length));
+    const char *query = rest + strcspn(rest, "?#");
     site->query = ml_texts_copy(texts, query, strcspn(query, "#"));
     site->query = ml_texts_encode(texts, site->query, ML_URL_PUNCTUATION);
     site->settings.access_key = NULL;

@@ -67,7 +67,8 @@ class Retries(FaultTest):
 
     def test_a_pause_that_is_too_long_is_not_made(self):
         date = email.utils.formatdate(time.time() + 7299, usegmt=True)
-        for headers in ({"Retry-After": 7200}, {"Retry-After": date}, {"RateLimit": '"api";r=0;t=7200'}):
+        limits = ['"api";r=0;t=7200', "limit=5000, remaining=0, reset=7200"]
+        for headers in ({"Retry-After": 7200}, {"Retry-After": date}, *({"RateLimit": each} for each in limits)):
             self.server.intercept = lambda request, headers=headers: request.reply(429, "Slow down", headers)
             self.refusal(PLACE, "429: Slow down, and asks to wait 72")
 
@@ -121,6 +122,15 @@ class Retries(FaultTest):
         self.assertEqual([seen.name for seen in hub.log], ["org/name/resolve/main/m", f"org/name/resolve/{COMMIT}/m"])
         cdn.intercept = lambda request: is_weights(request) and request.reply(403, "Request has expired")
         self.refusal("hf://org/name/m", "Request has expired")
+
+    def test_an_address_that_is_no_longer_given_is_forgotten(self):
+        data = self.server.files["b/m"] = safetensors(1, 3072 * KIB)
+        mirror = self.start_server(files={"m": data})
+        mirror.intercept = lambda request: is_weights(request) and request.reply(403)
+        self.server.intercept = times(1, lambda request: request.reply(302, headers={"Location": f"{mirror.url}/m"}))
+        self.set_variables(MAPLOC_REMOTE_RANGE_BYTES=1 << 20, MAPLOC_REMOTE_CONCURRENCY=1)
+        self.assertEqual(self.digests(PLACE), self.local_digests(data))
+        self.assertEqual(len(mirror.log), 2)
 
 
 class Versions(FaultTest):

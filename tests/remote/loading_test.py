@@ -138,6 +138,18 @@ class Folders(RemoteTest):
             self.server.log = []
             self.assertEqual(self.digests(location), expected)
 
+    def test_a_retry_of_the_first_request_stays_with_its_commit(self):
+        for commit, name in ((COMMIT, "w0"), (LATER_COMMIT, "later0")):
+            self.server.files[f"{commit}/i.json"] = index_of({name: "a"})
+            self.server.files[f"{commit}/a"] = safetensors(1, 64, prefix=name[:-1])
+
+        def push_and_fail_behind_the_redirect(request):
+            self.server.revisions["main"] = COMMIT if len(self.server.log) == 1 else LATER_COMMIT
+            return len(self.server.log) == 2 and request.reply(503)
+
+        self.server.intercept = push_and_fail_behind_the_redirect
+        self.assertEqual(self.digests("hf://org/name/i.json"), self.local_digests(safetensors(1, 64)))
+
     def test_a_hub_that_names_no_commit(self):
         self.server.intercept = lambda request: request.reply(200, safetensors(1, 64))
         self.refusal("hf://org/name/m", "X-Repo-Commit", "HF_ENDPOINT")

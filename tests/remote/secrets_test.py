@@ -83,6 +83,16 @@ class Credentials(RemoteTest):
         self.digests(f"{self.server.url.replace('//', '//me:p%40ss@')}/m")
         self.assertEqual(self.server.log[-1].headers["Authorization"], f"Basic {base64.b64encode(b'me:p@ss').decode()}")
 
+    def test_the_urls_password_follows_a_redirect_within_its_host(self):
+        self.server.files["moved"] = DATA
+        move = redirect_to(f"{self.server.url}/moved")
+        self.server.intercept = lambda request: request.name == "m" and move(request)
+        for user, sent in (("m%3De:p%40ss", b"m=e:p@ss"), ("token", b"token:")):
+            self.server.log = []
+            self.digests(f"{self.server.url.replace('//', f'//{user}@')}/m")
+            given = {seen.headers["Authorization"] for seen in self.server.log}
+            self.assertEqual(given, {f"Basic {base64.b64encode(sent).decode()}"})
+
     def test_a_proxy(self):
         proxy = self.start_server(files={f"{self.server.url}/m"[1:]: DATA})
         self.server.files["m"] = DATA
@@ -126,6 +136,10 @@ class Guards(RemoteTest):
         self.assertNotIn("hush", self.refusal("s3://b/m", "403: Denied"))
         self.set_variables(http_proxy="http://me:hush@127.0.0.1:1:1")
         self.assertNotIn("hush", self.refusal("s3://b/m", "proxy"))
+
+    def test_a_token_in_place_of_the_user_is_hidden(self):
+        self.server.intercept = lambda request: request.reply(401, "No such token as hush-token")
+        self.assertNotIn("hush", self.refusal(f"{self.server.url.replace('//', '//hush-token@')}/m", "No such token"))
 
     def test_the_programs_own_messages(self):
         self.server.files["m"] = DATA
