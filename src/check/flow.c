@@ -250,6 +250,13 @@ static void note_meetings(ml_flow *flow, const ml_flow_call *call) {
     }
 }
 
+/* As pad_packed_sequence does, to undo the sorting. */
+static bool indexes_lengths(const ml_flow *flow, const ml_flow_call *call) {
+    return call->count == 2 && ml_span_is(call->site.text, "torch.index") &&
+           argument_has(flow, call, 0, ML_FLOW_IS_LENGTHS) &&
+           !argument_has(flow, call, 0, ML_FLOW_PLACED);
+}
+
 /* What a call asks of its arguments, now that it is known what they are. */
 static void note_demands(ml_flow *flow, const ml_flow_call *call) {
     for (size_t i = 0; i < call->count; i++)
@@ -257,6 +264,8 @@ static void note_demands(ml_flow *flow, const ml_flow_call *call) {
             tell(flow, argument_of(flow, call, i)->node,
                  ML_FLOW_NEEDS_HOST |
                      (argument_has(flow, call, i, ML_FLOW_FROM_INPUT) ? 0 : ML_FLOW_HOST_WEIGHT));
+    if (indexes_lengths(flow, call))
+        tell(flow, argument_of(flow, call, 1)->node, ML_FLOW_NEEDS_HOST);
     if (call->rule->followed) {
         link_followed(flow, call);
         if (!(given_device(flow, call) & ML_FLOW_IS_DEVICE)) note_meetings(flow, call);

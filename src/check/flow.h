@@ -31,19 +31,20 @@ enum {
     ML_FLOW_SPELT = 1 << 5,   /* a string in the code, or a saved attribute */
     ML_FLOW_HOLDS_LISTS = 1 << 6,
     ML_FLOW_IS_NONE = 1 << 7,
-    ML_FLOW_FORWARDS = (1 << 8) - 1,
+    ML_FLOW_IS_LENGTHS = 1 << 8, /* of a packed sequence, which PyTorch gives on the host */
+    ML_FLOW_FORWARDS = (1 << 9) - 1,
 
     /* Backwards. */
-    ML_FLOW_AS_DEVICE = 1 << 8, /* a string that is given to torch.device */
-    ML_FLOW_OTHER_USE = 1 << 9, /* it is given to anything else */
-    ML_FLOW_MEETS = 1 << 10,    /* it must be where a placed tensor is, unless it is a scalar */
-    ML_FLOW_MEETS_AS_SCALAR = 1 << 11, /* even then */
-    ML_FLOW_MEETS_NEARBY = 1 << 12,    /* with no function, attribute or container on the way */
-    ML_FLOW_NEEDS_HOST = 1 << 13,
-    ML_FLOW_HOST_WEIGHT = 1 << 14, /* needs the host, and no input has a part in that value */
-    ML_FLOW_ANYWHERE = 1 << 15,    /* it serves where any device will do, as an index does */
-    ML_FLOW_ROW_MEETS = 1 << 16,   /* what meets is one of its rows, which may be a scalar */
-    ML_FLOW_BACKWARDS = (1 << 17) - 1 - ML_FLOW_FORWARDS,
+    ML_FLOW_AS_DEVICE = 1 << 9,  /* a string that is given to torch.device */
+    ML_FLOW_OTHER_USE = 1 << 10, /* it is given to anything else */
+    ML_FLOW_MEETS = 1 << 11,     /* it must be where a placed tensor is, unless it is a scalar */
+    ML_FLOW_MEETS_AS_SCALAR = 1 << 12, /* even then */
+    ML_FLOW_MEETS_NEARBY = 1 << 13,    /* with no function, attribute or container on the way */
+    ML_FLOW_NEEDS_HOST = 1 << 14,
+    ML_FLOW_HOST_WEIGHT = 1 << 15, /* needs the host, and no input has a part in that value */
+    ML_FLOW_ANYWHERE = 1 << 16,    /* it serves where any device will do, as an index does */
+    ML_FLOW_ROW_MEETS = 1 << 17,   /* what meets is one of its rows, which may be a scalar */
+    ML_FLOW_BACKWARDS = (1 << 18) - 1 - ML_FLOW_FORWARDS,
 
     /* What an edge lets through. */
     ML_FLOW_SAME = ML_FLOW_FORWARDS | ML_FLOW_BACKWARDS,

@@ -409,8 +409,10 @@ static void end_statement(reader *in, bool returns, bool loops) {
         ml_flow_link(in->flow, values[i].node, result, ML_FLOW_PASSED);
     for (size_t i = 0; i < targets && sources > 0; i++) {
         const ml_flow_value *source = &values[targets + (sources == targets ? i : 0)];
-        if (source->has_host_second && sources < targets && i == 1) continue;
-        assign(in, source->node, values[i].node, loops ? ML_FLOW_ITEM : ML_FLOW_SAME);
+        if (source->has_host_second && sources < targets && i == 1)
+            at(in, values[i].node)->facts |= ML_FLOW_IS_LENGTHS;
+        else
+            assign(in, source->node, values[i].node, loops ? ML_FLOW_ITEM : ML_FLOW_SAME);
     }
 }
 

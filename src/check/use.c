@@ -12,6 +12,7 @@
 #define SHARED_STRING                                                                              \
     "That string may have other uses, so remap leaves it: change it in the source and export the " \
     "model again"
+#define SET_AFTER_LOADING "No map_location or remap changes that string: set it after loading"
 
 maploc_status ml_spend_on_finding(ml_limits *limits, const maploc_finding *finding,
                                   maploc_error *error) {
@@ -123,7 +124,19 @@ typedef struct value_search {
     ml_table seen;
 } value_search;
 
-static maploc_status search_attribute(const ml_search *in, const ml_visit *visit,
+/* A pickled module's code is not in the file, so only the attribute itself can give it away. */
+static bool looks_like_device_of_module(const ml_visit *visit) {
+    const maploc_value *name = visit->attribute;
+    if (visit->is_key || !visit->parent || !visit->parent->layer || !name ||
+        name->type != MAPLOC_VALUE_STRING)
+        return false;
+    return visit->value->type == MAPLOC_VALUE_DEVICE ||
+           (visit->value->type == MAPLOC_VALUE_STRING && name->length < 100 &&
+            strcasestr(name->text, "device"));
+}
+
+/* `guessed`: nothing but the look of the value says that it is used as a device. */
+static maploc_status search_attribute(const ml_search *in, const ml_visit *visit, bool guessed,
                                       maploc_error *error) {
     const maploc_value *value = visit->value, *attribute = visit->attribute;
     bool is_string = value->type == MAPLOC_VALUE_STRING;
@@ -131,11 +144,14 @@ static maploc_status search_attribute(const ml_search *in, const ml_visit *visit
     if (is_string ? visit->is_key || !ml_tag_of_string(value->text, value->length, &device)
                   : !ml_tag_make(value->text, value->length, -1, &device))
         return MAPLOC_OK;
-    ml_use use = {.how = ML_CODE_LITERAL, .device = device};
+    ml_use use = {.how = ML_CODE_LITERAL, .device = device, .may_be_idle = guessed};
     if (attribute && attribute->type == MAPLOC_VALUE_STRING)
         use.facts = ml_script_facts(in->script, visit->class_name,
                                     (ml_span){attribute->text, attribute->length});
-    if (is_string && !(use.facts & ML_FLOW_AS_DEVICE)) return MAPLOC_OK;
+    if (is_string && guessed)
+        use.way_out = SET_AFTER_LOADING;
+    else if (is_string && !(use.facts & ML_FLOW_AS_DEVICE))
+        return MAPLOC_OK;
     if (is_string && ((use.facts & ML_FLOW_OTHER_USE) || visit->depth > 1))
         use.way_out = SHARED_STRING;
     ml_use_in_value(visit, MAPLOC_FINDING_ATTRIBUTE_DEVICE, &use, "holds the device %s%s",
@@ -152,7 +168,9 @@ static maploc_status search_value(const ml_visit *visit, void *user, maploc_erro
     uint8_t type = visit->value->type;
     if (type == MAPLOC_VALUE_DEVICE ? has_code || in->all_devices
                                     : has_code && type == MAPLOC_VALUE_STRING)
-        ML_TRY(search_attribute(in, visit, error));
+        ML_TRY(search_attribute(in, visit, false, error));
+    else if (!has_code && !in->all_devices && looks_like_device_of_module(visit))
+        ML_TRY(search_attribute(in, visit, true, error));
     return ml_search_held(in, &search->seen, visit, error);
 }
 

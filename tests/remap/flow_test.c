@@ -172,6 +172,35 @@ static void lengths_stay_on_the_host(void **state) {
     assert_finding(report, 0, HOST_ONLY, PROBLEM, "line 7", ".cpu()");
 }
 
+/* As tracing writes pad_packed_sequence for sequences that were not sorted. */
+#define UNSORTS                                                                                    \
+    FORWARD "y, n = torch._pad_packed_sequence(x, self.w, False, 0., 4)\n"                         \
+            "    order = torch.to(x, dtype=4, device=torch.device(\"cpu\"))\n"                     \
+            "    return torch.index(n, annotate(List[Optional[Tensor]], [order]))\n"
+
+static void indices_into_lengths_stay_on_the_host(void **state) {
+    check_code(UNSORTS, maploc_cuda(0), 0);
+    remap_file("script.pt", "cpu=cuda:0", 1);
+    assert_same(read_entry("out.pt", CODE_NAME), BLOB(UNSORTS));
+}
+
+static void a_pickled_module_may_use_the_device_that_it_keeps(void **state) {
+    write_zip(
+        "in.pt",
+        (entry[]){{"a/data.pkl",
+                   BLOB(PROTO "cnets\nNet\n)\201}(U\013_parameters}U\010_buffers}U\010_modules}"
+                              "U\005where" DEVICE CUDA0 TUPLE1 "RU\006device" CUDA0
+                              "U\005label" CUDA0 "ub."),
+                   false},
+                  {0}});
+    check_file("in.pt", maploc_cuda(0), 0);
+    check_file("in.pt", maploc_cpu(), 2);
+    assert_finding(report, 0, ATTRIBUTE_DEVICE, WARNING, "\"where\"", "remap FILE");
+    assert_finding(report, 1, ATTRIBUTE_DEVICE, WARNING, "\"device\"", "after loading");
+    remap_file("in.pt", "cpu", 0);
+    check_file("out.pt", maploc_cpu(), 1);
+}
+
 /* A checkpoint whose saved object is the file at `path`, as bytes. */
 static void write_around(const char *path) {
     blob inner = read_file(path);
@@ -235,6 +264,8 @@ int main(void) {
         TEST(a_string_is_rewritten_where_it_is_only_a_device),
         TEST(operators_belong_to_their_back_end),
         TEST(lengths_stay_on_the_host),
+        TEST(indices_into_lengths_stay_on_the_host),
+        TEST(a_pickled_module_may_use_the_device_that_it_keeps),
         TEST(held_checkpoints_are_rewritten_to_a_depth_and_named_below_it),
         TEST(held_source_is_named),
         TEST(code_may_end_or_break_anywhere),
