@@ -278,7 +278,15 @@ static void float8_keeps_its_block_scale_or_is_refused(void **state) {
     scene *s = *state;
     add_scaled(s, "a.weight", 512, 512);
     add_scaled(s, "b.weight", 192, 512);
+    add_scaled(s, "q.weight", 256, 128);
+    add_scaled(s, "k.weight", 128, 128); /* one block, so its scale looks like one for the tensor */
     const char *cases[][2] = {
+        {"{'join': ['k.{any}', 'q.{any}'], 'to': 'c.{any}'}", NULL},
+        {"{'join': ['q.{any}', 'k.{any}'], 'to': 'c.{any}'}, {'shard': 'c.{any}'}",
+         "inside a block of 128"},
+        {"{'join': ['q.weight', 'k.weight'], 'to': 'c.weight'},"
+         "{'join': ['k.weight_scale_inv', 'q.weight_scale_inv'], 'to': 'c.weight_scale_inv'}",
+         "would have to become [3, 1]"},
         {"{'shard': 'a.weight', 'unit': 128}, {'shard': 'a.weight_scale_inv'}", NULL},
         {"{'shard': 'a.{any}', 'dim': 1}", NULL},
         {"{'rearrange': 'a.{any}', 'as': 'o i -> i o'}", NULL},

@@ -66,16 +66,20 @@ static bool has_blocks(const maploc_tensor *weight, const maploc_tensor *scale) 
     return false;
 }
 
+/* Of any kind. NULL but for a float8 weight as it was saved. */
+static const ml_entry *find_saved_scale(const ml_catalog *catalog, const ml_entry *weight) {
+    const maploc_tensor *saved = &weight->tensor;
+    if (weight->derived || ml_dtype_kind_of(saved->dtype) != ML_KIND_FLOAT8) return NULL;
+    size_t at = ml_find_scale_of(&catalog->names, saved->name, saved->name_length);
+    return at == ML_NOT_FOUND ? NULL : &catalog->entries.items[at];
+}
+
 maploc_status ml_block_scale_of(ml_draft *draft, const ml_entry *weight,
                                 const ml_block_scale **found) {
-    const ml_catalog *catalog = draft->plan->catalog;
     const maploc_tensor *saved = &weight->tensor;
+    const ml_entry *scale = find_saved_scale(draft->plan->catalog, weight);
     *found = weight->block_scale;
-    if (weight->derived || ml_dtype_kind_of(saved->dtype) != ML_KIND_FLOAT8) return MAPLOC_OK;
-    size_t at = ml_find_scale_of(&catalog->names, saved->name, saved->name_length);
-    if (at == ML_NOT_FOUND || !has_blocks(saved, &catalog->entries.items[at].tensor))
-        return MAPLOC_OK;
-    const ml_entry *scale = &catalog->entries.items[at];
+    if (!scale || !has_blocks(saved, &scale->tensor)) return MAPLOC_OK;
     int64_t *block = ML_NEW(&draft->scratch, int64_t, saved->ndim);
     if (block && !guess_block(draft->policy, saved, &scale->tensor, block)) return MAPLOC_OK;
     *found = ml_arena_copy(&draft->scratch, &(ml_block_scale){scale, block}, sizeof **found);
@@ -112,22 +116,36 @@ maploc_status ml_block_scale_narrow(ml_draft *draft, ml_deriver *derive, const m
     return give(draft, made, expected, scale->block);
 }
 
+/* A part's scale, if it has blocks of this shape; else NULL. That of a weight which is a single
+ * block cannot be told from one for the whole tensor, except by the weights that it is joined with.
+ */
+static maploc_status find_scale_with(ml_draft *draft, const ml_entry *part, const int64_t *block,
+                                     const ml_entry **found) {
+    const ml_block_scale *own;
+    ML_TRY(ml_block_scale_of(draft, part, &own));
+    const maploc_tensor *weight = &part->tensor;
+    *found = own ? own->expected : find_saved_scale(draft->plan->catalog, part);
+    bool fits = own ? memcmp(own->block, block, weight->ndim * sizeof *block) == 0
+                    : *found && (*found)->tensor.ndim == weight->ndim &&
+                          explains(block, weight, &(*found)->tensor);
+    if (!fits) *found = NULL;
+    return MAPLOC_OK;
+}
+
 /* Gives the scales of the parts, or NULL where they are not all block scales of one kind. */
 static maploc_status gather(ml_draft *draft, const ml_entry *const *parts, size_t count,
                             const ml_block_scale **any, const ml_entry ***scales) {
-    bool alike = true;
     *any = NULL;
-    *scales = ML_NEW(&draft->scratch, const ml_entry *, count);
-    if (!*scales) return ml_fail_memory(draft->error);
+    *scales = NULL;
+    for (size_t i = 0; i < count && !*any; i++) ML_TRY(ml_block_scale_of(draft, parts[i], any));
+    if (!*any) return MAPLOC_OK;
+    const ml_entry **found = ML_NEW(&draft->scratch, const ml_entry *, count);
+    if (!found) return ml_fail_memory(draft->error);
     for (size_t i = 0; i < count; i++) {
-        const ml_block_scale *scale;
-        ML_TRY(ml_block_scale_of(draft, parts[i], &scale));
-        if (!*any) *any = scale;
-        alike &= scale && scale->expected->tensor.dtype == (*any)->expected->tensor.dtype &&
-                 memcmp(scale->block, (*any)->block, parts[i]->tensor.ndim * sizeof(int64_t)) == 0;
-        (*scales)[i] = scale ? scale->expected : NULL;
+        ML_TRY(find_scale_with(draft, parts[i], (*any)->block, &found[i]));
+        if (!found[i] || found[i]->tensor.dtype != (*any)->expected->tensor.dtype) return MAPLOC_OK;
     }
-    if (!alike) *scales = NULL;
+    *scales = found;
     return MAPLOC_OK;
 }
 
@@ -146,7 +164,7 @@ maploc_status ml_block_scale_join(ml_draft *draft, ml_deriver *derive, const ml_
                            parts[i]->tensor.saved_name, ml_shape_name(&parts[i]->tensor).text,
                            any->block[dim], dim, any->expected->tensor.saved_name,
                            ml_shape_name(&any->expected->tensor).text);
-    if (!any || !scales) return MAPLOC_OK;
+    if (!scales) return MAPLOC_OK;
     int64_t *block = ML_NEW(&draft->scratch, int64_t, made->tensor.ndim);
     if (!block) return ml_fail_memory(draft->error);
     block[0] = 1;
