@@ -3,7 +3,7 @@
 usage: against_torch.py CHAINS RUNNER [FIRST_SEED]
 
 A seed makes one checkpoint and its chains. Each chain is loaded to the CPU, to a simulated GPU where the
-runner has them, and to meta, with some results bound to memory of the caller's."""
+runner has them, and to meta, with some results bound to memory of the caller's. Some loads are moved afterwards."""
 
 import json
 import os
@@ -18,10 +18,11 @@ from pathlib import Path
 import reference
 import torch
 from chains import Chain, dtype_name
-from checkpoints import FORMS, ROOT, make_checkpoint
+from checkpoints import FORMS, FORMS_WITH_CRCS, ROOT, make_checkpoint
 
 CHAINS_PER_FILE = 10
 FILLING = 0xA5
+VERIFY_OFF, VERIFY_ALWAYS, READ_DIRECT = 1, 2, 2
 REFUSALS = {"argument", "not_found", "mismatch", "unsupported"}
 
 
@@ -76,7 +77,14 @@ def check_tensor(got, wanted, device):
     assert set(got["sources"]) <= wanted.sources and (got["sources"] or not wanted.values.numel()), "sources"
 
 
-def check_load(rng, runner, request, expected, chosen):
+def check_verified(got, request, form):
+    if request["verify"] == VERIFY_OFF or form in ("legacy", "safetensors"):
+        assert not got["verified"], "verified"
+    elif request["verify"] == VERIFY_ALWAYS and form in FORMS_WITH_CRCS and request["device"] != "meta":
+        assert got["verified"] or 0 in got["shape"], "verified"
+
+
+def check_load(rng, runner, request, form, expected, chosen):
     expected, bound = dict(expected), {}
     for name in chosen:
         if request["device"] != "meta" and expected[name].values.numel() and rng.random() < 0.25:
@@ -89,7 +97,9 @@ def check_load(rng, runner, request, expected, chosen):
     assert answer["tensors"].keys() == expected.keys(), f"names {answer['tensors'].keys() ^ expected.keys()}"
     for name, got in answer["tensors"].items():
         try:
-            check_tensor(got, expected[name], bound[name][0]["device"] if name in bound else request["device"])
+            device = bound[name][0]["device"] if name in bound else request["device"]
+            check_tensor(got, expected[name], request.get("move", device))
+            check_verified(got, request, form)
             assert got["row_major"] or not expected[name].row_major or name in bound, "strides"
         except AssertionError as failure:
             raise AssertionError(f"{failure} of {name}: {got}") from None
@@ -119,17 +129,20 @@ def make_chain(rng, saved):
     return policy, chain.results, chosen
 
 
-def check_chain(rng, runner, path, saved, counts):
+def check_chain(rng, runner, path, form, saved, counts):
     policy, expected, detail = make_chain(rng, saved)
     counts.update(["refused"] if expected is None else {next(iter(step)) for step in policy["layout"]})
     for device in ["cpu", *rng.sample(runner.gpus, min(1, len(runner.gpus))), "meta"]:
         request = {"path": str(path), "policy": json.dumps(policy), "device": device, "verify": rng.randrange(3)}
         request |= rng.choice([{}, {"threads": 1}, {"threads": 3}, {"staging_bytes": 4096}, {"mmap": 1}])
+        request |= rng.choice([{}, {"read_mode": READ_DIRECT}, {"read_bytes": 4096}, {"separate_storages": 1}])
+        if device != "meta" and rng.random() < 0.3:
+            request["move"] = rng.choice(["cpu", *runner.gpus])
         try:
             if expected is None:
                 check_refusal(runner.load(request), *detail)
             else:
-                counts["bindings"] += check_load(rng, runner, request, expected, detail)
+                counts["bindings"] += check_load(rng, runner, request, form, expected, detail)
         except AssertionError as failure:
             return f"{failure}\n    {request}"
     return None
@@ -145,7 +158,7 @@ def main(chains, program, first_seed=0):
             path = Path(folder) / "checkpoint"
             saved = make_checkpoint(random.Random(seed), form, path)
             for number in range(CHAINS_PER_FILE):
-                if failure := check_chain(random.Random(f"{seed}.{number}"), runner, path, saved, counts):
+                if failure := check_chain(random.Random(f"{seed}.{number}"), runner, path, form, saved, counts):
                     failures += 1
                     print(f"seed {seed}, chain {number}, {form}: {failure}", flush=True)
     print(f"{failures} of {chains} chains differ from PyTorch, with {len(runner.gpus)} simulated GPUs; {dict(counts)}")

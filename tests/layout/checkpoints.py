@@ -2,14 +2,18 @@
 
 import json
 import math
+import warnings
 import zipfile
 
+import numpy
 import torch
+import torch.distributed.checkpoint as dcp
 from reference import FLOAT8, TARGETS
 from safetensors.torch import save_file
 
 OTHERS = [torch.int64, torch.int32, torch.uint8, torch.int16, torch.bool, torch.complex64]
-FORMS = ["zip", "legacy", "deflated", "safetensors", "shards"]
+FORMS_WITH_CRCS = ["zip", "deflated", "big-endian", "distributed"]
+FORMS = [*FORMS_WITH_CRCS, "legacy", "safetensors", "shards"]
 ROOT = "model"
 
 
@@ -25,7 +29,7 @@ def random_view(rng, shape, dtype, storages):
     stride, span, plain = [0] * len(shape), 1, rng.random() < 0.4
     for dim in reversed(range(len(shape))) if plain else rng.sample(range(len(shape)), len(shape)):
         stride[dim] = span if plain else rng.choice([span] * 5 + [2 * span, span + 1, 0, 1])
-        span += stride[dim] * (shape[dim] - 1)
+        span += stride[dim] * max(shape[dim] - 1, 0)
     offset = 0 if plain else rng.randint(0, 5)
     storage = storages.get(dtype)
     if storage is None or len(storage) < offset + span or rng.random() < 0.8:
@@ -50,6 +54,8 @@ def layer_shapes(rng):
     shapes = {}
     for family in "ab":
         shape = rng.choices(lengths, k=2 if large else rng.choice([0, 1, 2, 2, 2, 2, 3, 3]))
+        if shape and rng.random() < 0.05:
+            shape[rng.randrange(len(shape))] = 0
         dtype = rng.choice(rng.choice([TARGETS, OTHERS]) if family == "a" else [*FLOAT8, torch.int8])
         scale = scale_shape(rng, shape), rng.choice([torch.float32] * 3 + TARGETS + [torch.float8_e8m0fnu])
         names = [f"{family}{letter}" for letter in "xyz"]
@@ -81,12 +87,30 @@ def save_shards(rng, tensors, path):
     path.write_text(json.dumps({"weight_map": files}))
 
 
-def deflate(path):
+def save_distributed(tensors, path):
+    with warnings.catch_warnings(action="ignore"):  # that there is no process group
+        dcp.save({name: view.resolve_conj().resolve_neg() for name, view in tensors.items()}, checkpoint_id=path)
+
+
+def zip_again(path, compression, change=lambda name, data: data):
     with zipfile.ZipFile(path) as archive:
         entries = {name: archive.read(name) for name in archive.namelist()}
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(path, "w", compression, compresslevel=1) as archive:
         for name, data in entries.items():
-            archive.writestr(name, data)
+            archive.writestr(name, change(name, data))
+
+
+def to_big_endian(tensors):
+    """torch.save numbers the storages as it meets them."""
+    sizes = list({view.untyped_storage()._cdata: view.dtype.to_real().itemsize for view in tensors.values()}.values())
+
+    def change(name, data):
+        folder, _, key = name.rpartition("/")
+        if folder.endswith("/data"):
+            return numpy.frombuffer(data, f"u{sizes[int(key)]}").byteswap().tobytes()
+        return b"big" if key == "byteorder" else data
+
+    return change
 
 
 def make_checkpoint(rng, form, path):
@@ -102,8 +126,12 @@ def make_checkpoint(rng, form, path):
         save_safetensors(tensors, path)
     elif form == "shards":
         save_shards(rng, tensors, path)
+    elif form == "distributed":
+        save_distributed(tensors, path)
     else:
         torch.save(tensors, path, _use_new_zipfile_serialization=form != "legacy")
     if form == "deflated":
-        deflate(path)
+        zip_again(path, zipfile.ZIP_DEFLATED)
+    elif form == "big-endian":
+        zip_again(path, zipfile.ZIP_STORED, to_big_endian(tensors))
     return tensors

@@ -99,9 +99,27 @@ static json_t *describe(const maploc_tensor *tensor) {
     uint32_t digest = 0;
     require(tensor->device.type == MAPLOC_DEVICE_META ||
             maploc_digest(tensor, &digest, NULL) == MAPLOC_OK);
-    return json_pack("{ss ss so so sb sI}", "dtype", maploc_dtype_name(tensor->dtype), "device",
+    return json_pack("{ss ss so so sb sb sI}", "dtype", maploc_dtype_name(tensor->dtype), "device",
                      maploc_device_name(tensor->device).text, "shape", shape, "sources", sources,
-                     "row_major", tensor->contiguous, "crc32", (json_int_t)digest);
+                     "row_major", tensor->contiguous, "verified", tensor->verified, "crc32",
+                     (json_int_t)digest);
+}
+
+static maploc_checkpoint *load_and_move(const json_t *asked, const maploc_options *options,
+                                        maploc_error *error) {
+    maploc_store store = *maploc_local_store();
+    store.read_bytes = (uint64_t)integer(asked, "read_bytes");
+    maploc_index *index = maploc_open_store(&store, text(asked, "path"), options, error);
+    if (!index) return NULL;
+    maploc_checkpoint *model =
+        maploc_load_index(index, maploc_map_string(text(asked, "device")), options, error);
+    maploc_index_close(index);
+    maploc_device then;
+    if (model && text(asked, "move")) {
+        require(maploc_device_parse(text(asked, "move"), &then, NULL) == MAPLOC_OK);
+        maploc_move(model, NULL, then, options, error);
+    }
+    return model;
 }
 
 static json_t *load(const json_t *asked) {
@@ -120,9 +138,10 @@ static json_t *load(const json_t *asked) {
     options.staging_bytes = (size_t)integer(asked, "staging_bytes");
     options.verify = (maploc_verify)integer(asked, "verify");
     options.mmap = integer(asked, "mmap");
+    options.read_mode = (maploc_read_mode)integer(asked, "read_mode");
+    options.separate_storages = integer(asked, "separate_storages");
     maploc_error error;
-    maploc_checkpoint *model = maploc_load(
-        text(asked, "path"), maploc_map_string(text(asked, "device")), &options, &error);
+    maploc_checkpoint *model = load_and_move(asked, &options, &error);
 
     json_t *tensors = json_object(), *bound = json_array();
     for (size_t i = 0; i < maploc_tensor_count(model); i++) {
