@@ -28,7 +28,10 @@ extern "C" {
 
 /* The tensor that a value of type MAPLOC_VALUE_TENSOR became, whatever it was renamed to. Of a
  * value under several names, the first that was loaded. NULL where all of them were left out, for
- * another type, and for a value of another file. A checkpoint takes its index's values too. */
+ * another type, and for a value of another file. A checkpoint takes its index's values too.
+ *
+ * The results of a layout go by their first source: the value of a split tensor leads to its first
+ * part that was loaded, and those of a join's other sources to NULL. */
 MAPLOC_API const maploc_tensor *maploc_value_tensor(const maploc_checkpoint *model,
                                                     const maploc_value *value);
 MAPLOC_API const maploc_tensor *maploc_index_value_tensor(const maploc_index *index,
@@ -40,7 +43,8 @@ MAPLOC_API bool maploc_value_is_storage(const maploc_value *value);
 
 /* Output, but for `size`. A plain load gives each storage of the file whole, with the bytes that no
  * tensor covers. Rules that take a part of it or treat its tensors differently, a move, and
- * conjugate or negative views make storages of their own from it. */
+ * conjugate or negative views make storages of their own from it. For a result of a layout,
+ * `saved_id`, `has_checksum` and `saved` are those of its first source. */
 typedef struct maploc_storage_info {
     size_t size;     /* sizeof(maploc_storage_info) */
     size_t id;       /* the `storage` of its tensors */

@@ -98,7 +98,8 @@ MAPLOC_API maploc_index *maploc_open_store(const maploc_store *store, const char
                                            const maploc_options *options, maploc_error *error);
 
 /* The file system, for a store of your own to pass calls on to. Its `user` is NULL, or the folder
- * that relative paths start from, as text. */
+ * that relative paths start from, as text. Pass on the library's own `file` and `call`, and set
+ * `size` in a copy of the table: that and `file` may be larger in a later library. */
 MAPLOC_API const maploc_store *maploc_local_store(void);
 
 /* What the index's store has warned of so far, while opening and loading. The caller frees it. */
