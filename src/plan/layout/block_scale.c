@@ -164,7 +164,7 @@ maploc_status ml_block_scale_join(ml_draft *draft, ml_deriver *derive, const ml_
                            parts[i]->tensor.saved_name, ml_shape_name(&parts[i]->tensor).text,
                            any->block[dim], dim, any->expected->tensor.saved_name,
                            ml_shape_name(&any->expected->tensor).text);
-    if (!scales) return MAPLOC_OK;
+    if (!any || !scales) return MAPLOC_OK;
     int64_t *block = ML_NEW(&draft->scratch, int64_t, made->tensor.ndim);
     if (!block) return ml_fail_memory(draft->error);
     block[0] = 1;
