@@ -58,6 +58,32 @@ static void a_modules_own_order_is_kept(void **state) {
     assert_devices(s, "1010");
 }
 
+/* As in a discriminator whose blocks are named after their resolution. */
+static void numbers_that_fall_are_no_sign_of_sorting(void **state) {
+    scene *s = *state;
+    ADD_NAMES(s, "b256.w", "b128.w", "b64.w", "b32.w");
+    use_gpus(s, 2, ML_GIB);
+    plan(s, "balanced");
+    assert_devices(s, "0011");
+}
+
+static void a_sorted_dict_shows_among_others(void **state) {
+    scene *s = *state;
+    ADD_NAMES(s, "z.w", "h.1.w", "h.10.w", "h.2.w", "a.w", "b.w");
+    use_gpus(s, 2, ML_GIB);
+    plan(s, "balanced");
+    assert_devices(s, "101100");
+}
+
+/* As in a pickle of what was read from safetensors, which sorts each dtype apart. */
+static void sorting_shows_in_several_runs(void **state) {
+    scene *s = *state;
+    ADD_NAMES(s, "h.1.n", "h.10.n", "h.2.n", "h.3.n", "h.1.w", "h.10.w", "h.2.w", "h.3.w");
+    use_gpus(s, 2, ML_GIB);
+    plan(s, "balanced");
+    assert_devices(s, "01010101");
+}
+
 static void safetensors_files_count_as_sorted(void **state) {
     scene *s = *state;
     use_fixture(s, "ranks/writer.safetensors");
@@ -88,6 +114,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(numbers_in_names_compare_by_value),
                                        scene_test(sorted_layers_are_dealt_in_numeric_order),
                                        scene_test(a_modules_own_order_is_kept),
+                                       scene_test(sorting_shows_in_several_runs),
+                                       scene_test(numbers_that_fall_are_no_sign_of_sorting),
+                                       scene_test(a_sorted_dict_shows_among_others),
                                        scene_test(safetensors_files_count_as_sorted),
                                        scene_test(a_weight_keeps_what_belongs_to_it),
                                        scene_test(a_large_weight_keeps_its_scale)};

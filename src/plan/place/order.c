@@ -14,12 +14,34 @@ typedef struct sort_key {
     size_t unit;
 } sort_key;
 
-/* Also a pickle may hold a dict that was sorted: then a larger number comes before a smaller. */
+/* The length of what two names share before the number in which they differ. */
+static size_t stem_length(const char *a, const char *b) {
+    size_t length = 0;
+    while (a[length] && a[length] == b[length]) length++;
+    while (length > 0 && a[length - 1] >= '0' && a[length - 1] <= '9') length--;
+    return length;
+}
+
+/* Whether the number after that stem grows from the name before `position` to the one there. */
+static bool rises(const maploc_tensor *tensors, size_t position, size_t stem) {
+    const char *before = tensors[position - 1].name, *after = tensors[position].name;
+    return stem_length(before, after) == stem && ml_natural_order(before, after) < 0;
+}
+
+/* Also a pickle may hold a dict that was sorted: then a larger number comes before a smaller, among
+ * numbers that otherwise rise. Those that only fall, as in "b256, b128, b64", are in model order.
+ */
 static bool names_were_sorted(const ml_draft *draft) {
     if (draft->plan->catalog->sorted_by_writer) return true;
-    for (size_t i = 1; i < draft->named_count; i++) {
-        const char *before = draft->tensors[i - 1].name, *after = draft->tensors[i].name;
-        if (strcmp(before, after) < 0 && ml_natural_order(before, after) > 0) return true;
+    const maploc_tensor *tensors = draft->tensors;
+    for (size_t i = 1, searched = 0; i < draft->named_count; i++) {
+        const char *before = tensors[i - 1].name, *after = tensors[i].name;
+        if (strcmp(before, after) >= 0 || ml_natural_order(before, after) <= 0) continue;
+        size_t stem = stem_length(before, after);
+        while (i > searched && strncmp(tensors[i - 1].name, after, stem) == 0) i--;
+        for (; i + 1 < draft->named_count && strncmp(tensors[i + 1].name, after, stem) == 0; i++)
+            if (rises(tensors, i + 1, stem)) return true;
+        searched = i;
     }
     return false;
 }
