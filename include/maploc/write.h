@@ -5,8 +5,8 @@
  *         maploc_convert(index, "model.safetensors", maploc_map_none(), NULL, NULL, &error);
  *
  * What holds for the three calls:
- * - The output appears whole or not at all, and is synced. A file may be replaced, also the one
- * that is read; a folder that is not empty never is. The same input gives the same bytes.
+ * - The output appears whole or not at all, and is synced. The same input gives the same bytes.
+ * - A file may be replaced, and a folder that is not empty never is.
  * - They stream, through at most 256 MiB of memory.
  * - Tensors stand under their names in one flat dict. A state dict keeps ties and strides. In
  *   safetensors each name has its own row-major copy.
@@ -53,7 +53,8 @@ typedef struct maploc_output {
 /* Carries out the map and the options' policy into a file, and needs no GPU. Every record that it
  * reads from is verified whole, unless the verify option is off. The report starts with the plan's
  * warnings. A folder of shards also gets the config and tokenizer files that lie beside the input.
- * The mmap, pinned and allocate options do not apply, and a policy's bindings are refused. */
+ * The mmap, pinned and allocate options do not apply, and a policy's bindings are refused.
+ * `out_path` may be the input, if that is one file and holds nothing but tensors. */
 MAPLOC_API maploc_report *maploc_convert(const maploc_index *index, const char *out_path,
                                          maploc_map map, const maploc_output *output,
                                          const maploc_options *options, maploc_error *error);

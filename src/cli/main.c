@@ -56,7 +56,8 @@ static const command commands[] = {
     {CONVERT, "convert", 2, "FILE OUT [FLAGS]", "write its tensors as safetensors or a state dict",
      "Writes the tensors, after the rules, to OUT: a .safetensors file, a state dict\n"
      "for torch.load (.pt, .pth, .bin, .ckpt), or with --shard-size a folder of shards.\n"
-     "Needs little memory and no GPU. OUT appears whole or not at all, and may be FILE.",
+     "Needs little memory and no GPU. OUT appears whole or not at all, and may be FILE\n"
+     "if that holds nothing but tensors.",
      run_convert},
     {DEVICES, "devices", 0, "[--json]", "list this machine's devices",
      "Lists the CPU and the GPUs with their memory, or says why there is no GPU.", run_devices},

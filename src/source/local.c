@@ -1,6 +1,7 @@
 /* The file system as a store, and the sources that come from a pipe or a descriptor. */
 #include "base/checked.h"
 #include "base/os/file.h"
+#include "source/handle.h"
 #include "source/reader.h"
 #include "source/store.h"
 
@@ -27,6 +28,23 @@ static void note_version(maploc_store_file *file, const ml_file_facts *facts) {
              facts->modified_nanoseconds);
 }
 
+static void note_identity(maploc_store_file *file, const ml_file_facts *facts) {
+    snprintf(file->identity, sizeof file->identity, "%" PRIu64 ":%" PRIu64, facts->device,
+             facts->inode);
+}
+
+bool ml_source_lies_at(const ml_source *source, const char *path) {
+    ml_handle *handle = source->handle;
+    ml_file_facts facts;
+    if (!handle || ml_os_facts_at(path, &facts) != 0) return false;
+    maploc_store_file there;
+    note_identity(&there, &facts);
+    pthread_mutex_lock(&handle->store->lock);
+    bool same = strcmp(handle->file.identity, there.identity) == 0;
+    pthread_mutex_unlock(&handle->store->lock);
+    return same;
+}
+
 static maploc_status fail_to_open(int number, maploc_error *error) {
     return ml_fail_system(error, MAPLOC_ERROR_IO, number, "cannot open");
 }
@@ -37,8 +55,7 @@ static maploc_status take_descriptor(int descriptor, maploc_store_file *file, ma
     int number = ml_os_facts(descriptor, &facts);
     if (number == 0 && facts.kind == ML_FILE_REGULAR) {
         file->descriptor = descriptor;
-        snprintf(file->identity, sizeof file->identity, "%" PRIu64 ":%" PRIu64, facts.device,
-                 facts.inode);
+        note_identity(file, &facts);
         note_version(file, &facts);
         return MAPLOC_OK;
     }

@@ -61,6 +61,9 @@ maploc_status ml_source_prepare_batch(const ml_source *other, const ml_source *c
 /* Equal for two names of one file, or "" where the store does not tell. For use while opening. */
 const char *ml_source_identity(const ml_source *source);
 
+/* Whether it was opened from the file that has this path in the file system now. */
+bool ml_source_lies_at(const ml_source *source, const char *path);
+
 /* Fails, with system_error ESTALE, if the file has been changed since it was opened. */
 maploc_status ml_source_confirm(const ml_source *source, maploc_error *error);
 

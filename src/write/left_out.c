@@ -56,10 +56,7 @@ static maploc_status note_value(const ml_visit *visit, void *list, maploc_error 
     return MAPLOC_OK;
 }
 
-maploc_status ml_report_values(const ml_catalog *catalog, maploc_report *report,
-                               maploc_error *error) {
-    ml_left_out values = {0};
-    if (catalog->root) ML_TRY(ml_walk_values(catalog->root, note_value, &values, error));
-    return ml_left_out_report(&values, "values that are no tensors are left out",
-                              "keep the input if you need them", report, error);
+maploc_status ml_left_out_add_values(ml_left_out *list, const ml_catalog *catalog,
+                                     maploc_error *error) {
+    return catalog->root ? ml_walk_values(catalog->root, note_value, list, error) : MAPLOC_OK;
 }

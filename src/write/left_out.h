@@ -21,8 +21,8 @@ void ml_left_out_add(ml_left_out *list, const char *name);
 maploc_status ml_left_out_report(const ml_left_out *list, const char *what, const char *advice,
                                  maploc_report *report, maploc_error *error);
 
-/* Of all that is no tensor. */
-maploc_status ml_report_values(const ml_catalog *catalog, maploc_report *report,
-                               maploc_error *error);
+/* Adds all that is no tensor. */
+maploc_status ml_left_out_add_values(ml_left_out *list, const ml_catalog *catalog,
+                                     maploc_error *error);
 
 #endif

@@ -148,8 +148,7 @@ static void put_quantized(ml_torch_pickle *pickle, const maploc_tensor *tensor,
     put_view(pickle, tensor, storages[0]);
     put_opcode(pickle, ML_OP_MARK);
     if (quantization->scales) {
-        /* PyTorch writes this scheme for floating zero points too, and tells them by their dtype.
-         */
+        /* Also for floating zero points: PyTorch tells those by their dtype. */
         put_recurring(pickle, "torch", "per_channel_affine");
         put_plain(pickle, quantization->scales, storages[1]);
         put_plain(pickle, quantization->zero_points, storages[2]);

@@ -110,9 +110,33 @@ static maploc_status check_tensors(const ml_write_job *job, maploc_error *error)
     return status;
 }
 
+/* The output may replace the input only where it can stand in for it. */
+static maploc_status spare_input(const ml_write_job *job, const ml_left_out *values,
+                                 maploc_error *error) {
+    size_t files = job->index ? job->index->sources.count : 0;
+    for (size_t i = 0; i < files; i++) {
+        if (!ml_source_lies_at(job->index->sources.items[i], job->path)) continue;
+        if (files > 1)
+            return ml_fail(error, MAPLOC_ERROR_ARGUMENT,
+                           "\"%.500s\" is one of the checkpoint's files, and the others need it as "
+                           "it is; write to another name",
+                           job->path);
+        if (values->count > 0)
+            return ml_fail(error, MAPLOC_ERROR_ARGUMENT,
+                           "to replace it would lose its values that are no tensors, such as "
+                           "\"%s\"; write to another name, and rename that if you do not need them",
+                           values->names[0]);
+    }
+    return MAPLOC_OK;
+}
+
 maploc_status ml_write(ml_write_job *job, maploc_error *error) {
     ML_TRY(check_tensors(job, error));
-    if (job->catalog) ML_TRY(ml_report_values(job->catalog, job->report, error));
+    ml_left_out values = {0};
+    if (job->catalog) ML_TRY(ml_left_out_add_values(&values, job->catalog, error));
+    ML_TRY(spare_input(job, &values, error));
+    ML_TRY(ml_left_out_report(&values, "values that are no tensors are left out",
+                              "keep the input if you need them", job->report, error));
     return job->output.format == MAPLOC_OUTPUT_TORCH ? ml_write_state_dict(job, error)
                                                      : ml_write_safetensors(job, error);
 }

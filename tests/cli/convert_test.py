@@ -61,6 +61,18 @@ class Convert(ProgramTest):
         self.assertEqual(self.digests(path), self.digests(MADE / "views.pt"))
         self.assertEqual((self.names_in(), os.stat(path).st_mode & 0o777), (["views.pt"], 0o640))
 
+    def test_an_input_that_holds_more_than_the_output_stays(self):
+        self.findings(MADE / "views.pt", "shards", "--shard-size", 1)
+        shard = min((self.folder / "shards").glob("*.safetensors"))
+        training = self.folder / "training.pt"
+        shutil.copy(MADE / "training.pt", training)
+        (self.folder / "link.pt").symlink_to("training.pt")
+        before = shard.read_bytes(), training.read_bytes()
+        self.assert_fails(2, "one of the checkpoint's files", "convert", self.folder / "shards", shard)
+        self.assert_fails(2, '"epoch"', "convert", training, training)
+        self.assert_fails(2, '"epoch"', "convert", training, self.folder / "link.pt")
+        self.assertEqual((shard.read_bytes(), training.read_bytes()), before)
+
     def test_devices_need_not_be_here(self):
         def tags(*flags):
             self.findings(MADE / "linear.pt", "out.pt", *flags)

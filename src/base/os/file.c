@@ -49,15 +49,26 @@ static ml_file_kind kind_of(mode_t mode) {
     return S_ISFIFO(mode) || S_ISSOCK(mode) ? ML_FILE_PIPE : ML_FILE_OTHER;
 }
 
+static ml_file_facts facts_of(const struct stat *found) {
+    return (ml_file_facts){.kind = kind_of(found->st_mode),
+                           .size = (uint64_t)found->st_size,
+                           .device = found->st_dev,
+                           .inode = found->st_ino,
+                           .modified_seconds = found->st_mtim.tv_sec,
+                           .modified_nanoseconds = found->st_mtim.tv_nsec};
+}
+
 int ml_os_facts(int descriptor, ml_file_facts *facts) {
     struct stat found = {0};
     int number = fstat(descriptor, &found) == 0 ? 0 : errno;
-    *facts = (ml_file_facts){.kind = kind_of(found.st_mode),
-                             .size = (uint64_t)found.st_size,
-                             .device = found.st_dev,
-                             .inode = found.st_ino,
-                             .modified_seconds = found.st_mtim.tv_sec,
-                             .modified_nanoseconds = found.st_mtim.tv_nsec};
+    *facts = facts_of(&found);
+    return number;
+}
+
+int ml_os_facts_at(const char *path, ml_file_facts *facts) {
+    struct stat found = {0};
+    int number = stat(path, &found) == 0 ? 0 : errno;
+    *facts = facts_of(&found);
     return number;
 }
 

@@ -32,6 +32,7 @@ void ml_os_close(int descriptor);
 bool ml_os_is_near_limit(int descriptor);
 
 int ml_os_facts(int descriptor, ml_file_facts *facts);
+int ml_os_facts_at(const char *path, ml_file_facts *facts); /* follows links */
 bool ml_os_is_pipe(const char *path);
 
 /* Up to `nbytes`, by position. Gives the count, 0 at the end, or minus an errno. */
