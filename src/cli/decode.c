@@ -50,7 +50,7 @@ size_t bytes_of_numbers(const numbers *some) {
 }
 
 numbers take_numbers(numbers *from, size_t count) {
-    assert(count >= from->count || count % 4 == 0);
+    assert(count >= from->count || count % numbers_per_element(from->of->tensor->dtype) == 0);
     numbers taken = *from;
     if (count < taken.count) taken.count = count;
     from->data = (const char *)from->data + bytes_of_numbers(&taken);

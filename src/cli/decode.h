@@ -35,7 +35,7 @@ typedef struct numbers {
 
 numbers numbers_of_part(const decoder *of, const maploc_part *part);
 
-/* Takes at most `count` off the front. Unless that is all, it is a multiple of 4. */
+/* Takes at most `count` off the front. Unless that is all, it ends with a byte. */
 numbers take_numbers(numbers *from, size_t count);
 
 size_t bytes_of_numbers(const numbers *some);

@@ -422,8 +422,9 @@ outcome flag_apply(const flag *which, const char *value, request *asked) {
     given_flag *said = &asked->given[asked->given_count++];
     *said = (given_flag){which, value};
     asked->has_rules |= is_rule(which);
-    asked->may_transpose |= which->apply == add_policy_file || which->apply == add_contiguous ||
-                            which->apply == add_range || which->apply == add_slice;
+    asked->may_cut |=
+        which->apply == add_policy_file || which->apply == add_range || which->apply == add_slice;
+    asked->may_transpose |= asked->may_cut || which->apply == add_contiguous;
     asked->names_devices |= flag_is_of_devices(which) || which->apply == add_policy_file;
     if (!waits_for_file(which)) return apply(said, asked, asked->policy, NULL);
     maploc_policy *trial = require(maploc_policy_new());

@@ -22,25 +22,44 @@ static outcome refuse_unprintable(const request *asked, const maploc_tensor *ten
     if (!has_values(tensor))
         return fail(FAULT, "%s: '%s' was saved on meta, so it has a shape and no values", file,
                     name);
+    if (shown->numel < tensor->numel &&
+        (tensor->dtype == MAPLOC_QUINT4X2 || tensor->dtype == MAPLOC_QUINT2X4))
+        return fail(FAULT, "%s: '%s' has several elements in a byte; leave out the subscript", file,
+                    name);
     if (asked->raw) return isatty(STDOUT_FILENO) ? refuse_bytes_on_terminal() : SUCCESS;
     if (kind_of(tensor->dtype) == NO_NUMBER)
         return fail(FAULT, "%s: '%s' is %s, which holds no numbers; --raw writes its bytes", file,
                     name, maploc_dtype_name(tensor->dtype));
-    if (tensor->numel == 0 && array_item_count(shown) > MOST_EMPTY_LISTS)
+    if (shown->numel == 0 && array_item_count(shown) > MOST_EMPTY_LISTS)
         return fail(FAULT, "%s: '%s' has no element, in more lists than the limit on output", file,
                     name);
     return SUCCESS;
 }
 
-/* `shown` has the shape of the lists. Output stops once it cannot be written. */
-static void print_numbers(scan *walk, const maploc_tensor *shown, bool raw, maploc_error *error) {
+/* Takes the next numbers that are all inside the stretches, or all outside. */
+static numbers take_run(numbers *from, const stretch *stretches, bool *inside) {
+    const maploc_tensor *tensor = from->of->tensor;
+    uint64_t each = number_count(tensor) / tensor->numel;
+    uint64_t run = each * run_of_elements(tensor, stretches, from->first / each, inside);
+    return take_numbers(from, run < JOB_NUMBERS ? run : JOB_NUMBERS);
+}
+
+/* `shown` has the shape of the lists, and `stretches` is NULL to print all that is read. Output
+ * stops once it cannot be written. */
+static void print_numbers(scan *walk, const maploc_tensor *shown, const stretch *stretches,
+                          bool raw, maploc_error *error) {
+    uint64_t printed = 0;
     while (!ferror(stdout) && scan_next_window(walk, error)) {
         while (!ferror(stdout) && scan_has_numbers(walk)) {
-            numbers some = take_numbers(&walk->left, JOB_NUMBERS);
+            bool inside = true;
+            numbers some = stretches ? take_run(&walk->left, stretches, &inside)
+                                     : take_numbers(&walk->left, JOB_NUMBERS);
+            if (!inside) continue;
             if (raw)
                 fwrite(some.data, 1, bytes_of_numbers(&some), stdout);
             else
-                print_listed_numbers(stdout, shown, some);
+                print_listed_numbers(stdout, shown, printed, some);
+            printed += some.count;
         }
     }
     if (raw || error->code != MAPLOC_OK) return;
@@ -53,17 +72,27 @@ static outcome print_tensor(const request *asked, const maploc_plan *plan,
                             const maploc_tensor *tensor, const stretch *stretches,
                             maploc_error *error) {
     int64_t *shape = allocate(tensor->ndim + 1, sizeof *shape);
-    maploc_tensor shown = {.shape = shape, .numel = tensor->numel};
-    for (size_t dim = 0; dim < tensor->ndim; dim++)
-        if (!stretches || !stretches[dim].dropped) shape[shown.ndim++] = tensor->shape[dim];
+    maploc_tensor shown = {.shape = shape, .numel = 1};
+    for (size_t dim = 0; dim < tensor->ndim; dim++) {
+        int64_t length = stretches ? stretches[dim].length : tensor->shape[dim];
+        shown.numel *= (uint64_t)length;
+        if (!stretches || !stretches[dim].dropped) shape[shown.ndim++] = length;
+    }
     if (tensor->dtype == MAPLOC_FLOAT4_E2M1FN_X2) shape[shown.ndim++] = 2;
     outcome result = refuse_unprintable(asked, tensor, &shown);
     scan walk = {0};
     if (result == SUCCESS && scan_begin(&walk, plan, &tensor, 1, 0, error))
-        print_numbers(&walk, &shown, asked->raw, error);
+        print_numbers(&walk, &shown, shown.numel < tensor->numel ? stretches : NULL, asked->raw,
+                      error);
     scan_end(&walk);
     free(shape);
     return result;
+}
+
+/* A range rule would take the place of one of the user's, and its pattern must mean this name. */
+static bool can_add_ranges(const request *asked, const char *name) {
+    return !asked->may_cut && name[0] && !strchr(name, '*') &&
+           strncmp(name, "class:", strlen("class:")) != 0;
 }
 
 /* Range rules, so that only the part is read. They would take the tensors below the name too. */
@@ -78,24 +107,18 @@ static void add_ranges(maploc_policy *policy, const maploc_tensor *whole,
                             stretches[dim].length, 0);
 }
 
-static outcome print_part(const request *asked, const maploc_index *index,
-                          const maploc_tensor *whole, const char *subscript, maploc_error *error) {
-    stretch *stretches = allocate(whole->ndim, sizeof *stretches);
-    outcome result = read_subscript(subscript, whole, stretches);
-    maploc_plan *plan = NULL;
-    if (result == SUCCESS) {
-        add_ranges(asked->policy, whole, stretches);
-        plan = plan_to_read(asked, index, error);
+static outcome print_part(const request *asked, const maploc_index *index, const maploc_plan *plan,
+                          const maploc_tensor *tensor, const char *subscript, maploc_error *error) {
+    stretch *stretches = allocate(tensor->ndim, sizeof *stretches);
+    outcome result = read_subscript(subscript, tensor, stretches);
+    maploc_plan *of_part = NULL;
+    if (result == SUCCESS && can_add_ranges(asked, tensor->name)) {
+        add_ranges(asked->policy, tensor, stretches);
+        plan = of_part = plan_to_read(asked, index, error);
+        tensor = maploc_plan_find(plan, tensor->name);
     }
-    const maploc_tensor *part = maploc_plan_find(plan, whole->name);
-    for (size_t dim = 0; part && dim < part->ndim; dim++)
-        if (part->shape[dim] != stretches[dim].length) part = NULL;
-    if (part)
-        result = print_tensor(asked, plan, part, stretches, error);
-    else if (plan)
-        result = fail(WRONG_USAGE, "a rule cuts '%s' already; leave out the rule or %s",
-                      whole->name, subscript);
-    maploc_plan_free(plan);
+    if (result == SUCCESS && tensor) result = print_tensor(asked, plan, tensor, stretches, error);
+    maploc_plan_free(of_part);
     free(stretches);
     return result;
 }
@@ -108,7 +131,7 @@ static outcome find_and_print(const request *asked, const maploc_index *index,
     char *stem = require(strndup(name, subscript ? (size_t)(subscript - name) : strlen(name)));
     tensor = maploc_plan_find(plan, stem);
     outcome result =
-        tensor ? print_part(asked, index, tensor, subscript, error)
+        tensor ? print_part(asked, index, plan, tensor, subscript, error)
         : maploc_index_find(index, stem)
             ? fail(FAULT, "%s: the rules rename '%s', or leave it out", asked->operands[0], stem)
             : fail(FAULT,

@@ -72,7 +72,7 @@ static void print_number(FILE *out, number_kind kind, long double exact, const d
         print_json_float(out, *parts);
 }
 
-void print_listed_numbers(FILE *out, const maploc_tensor *array, numbers some) {
+void print_listed_numbers(FILE *out, const maploc_tensor *array, uint64_t item, numbers some) {
     number_kind kind = kind_of(some.of->tensor->dtype);
     while (some.count > 0) {
         numbers batch = take_numbers(&some, BATCH);
@@ -81,7 +81,7 @@ void print_listed_numbers(FILE *out, const maploc_tensor *array, numbers some) {
         decode(&batch, parts);
         if (kind == INTEGER) decode_exactly(&batch, exact);
         for (size_t i = 0; i < batch.count; i++) {
-            begin_item(out, array, array->ndim, batch.first + i);
+            begin_item(out, array, array->ndim, item++);
             print_number(out, kind, kind == INTEGER ? exact[i] : 0,
                          &parts[kind == COMPLEX ? 2 * i : i]);
         }
@@ -106,7 +106,7 @@ static void print_array(FILE *out, const maploc_tensor *array) {
         for (size_t dim = array->ndim; dim--; rest /= (uint64_t)array->shape[dim])
             offset += rest % (uint64_t)array->shape[dim] * (uint64_t)array->stride[dim];
         const char *address = (const char *)array->data + offset * maploc_dtype_size(array->dtype);
-        print_listed_numbers(out, array, (numbers){&plain, address, item, 1});
+        print_listed_numbers(out, array, item, (numbers){&plain, address, item, 1});
     }
     end_lists(out, array);
 }

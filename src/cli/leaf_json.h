@@ -15,8 +15,8 @@ void print_leaf(FILE *out, const maploc_value *value);
 uint64_t array_item_count(const maploc_tensor *array);
 
 /* Nested lists of the array's shape, a part at a time: all its numbers in order, and then the end.
- */
-void print_listed_numbers(FILE *out, const maploc_tensor *array, numbers some);
+ * `item` counts those that came before. */
+void print_listed_numbers(FILE *out, const maploc_tensor *array, uint64_t item, numbers some);
 void end_lists(FILE *out, const maploc_tensor *array);
 
 #endif

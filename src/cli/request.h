@@ -28,6 +28,7 @@ typedef struct request {
     int64_t rank, world; /* -1 until given */
     bool has_policy_file, has_slices;
     bool has_rules;     /* other than of devices */
+    bool may_cut;       /* a rule may take a part of a tensor */
     bool may_transpose; /* a rule may turn tensors as they are read */
     bool names_devices; /* or may, in a policy file */
     maploc_machine machine;

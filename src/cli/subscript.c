@@ -9,8 +9,7 @@ const char *find_subscript(const char *text) {
     return open && text[strlen(text) - 1] == ']' ? open : NULL;
 }
 
-/* Goes past the spaces around it too. False where there is none. Negative ones count from the end.
- */
+/* Skips the spaces around it. False where there is none. Negative ones count from the end. */
 static bool read_position(const char **text, int64_t length, int64_t *position) {
     char *end;
     int64_t number = strtoll(*text, &end, 10);
@@ -58,4 +57,18 @@ outcome read_subscript(const char *subscript, const maploc_tensor *tensor, stret
         stretches[dim] = taken;
     }
     return SUCCESS;
+}
+
+uint64_t run_of_elements(const maploc_tensor *tensor, const stretch *stretches, uint64_t element,
+                         bool *taken) {
+    uint64_t step = tensor->numel, run = 1;
+    *taken = true;
+    for (size_t dim = 0; *taken && dim < tensor->ndim; dim++) {
+        uint64_t length = (uint64_t)tensor->shape[dim], start = (uint64_t)stretches[dim].start;
+        step /= length;
+        uint64_t at = element / step % length, stop = start + (uint64_t)stretches[dim].length;
+        *taken = at >= start && at < stop;
+        run = ((at < start ? start : *taken ? stop : length) - at) * step - element % step;
+    }
+    return run;
 }

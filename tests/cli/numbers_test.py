@@ -176,7 +176,22 @@ class Get(NumbersTest):
         self.assert_fails(1, "has 2 dimensions", "get", A, "transposed[0,0,0]")
         for subscript in ("[]", "[::2]", "[x]", "[0,]", "[0 1]"):
             self.assert_fails(2, "START:STOP", "get", A, f"transposed{subscript}")
-        self.assert_fails(2, "cuts", "get", A, "transposed[0]", "--range", "transposed=0:1:2")
+
+    def test_a_subscript_is_of_what_the_rules_give(self):
+        for name in ("transposed", "channels"):
+            rows = self.json("get", A, name)[1:3]
+            cases = {"0": rows[0], "-1,1": rows[1][1], ":,1:-1": [row[1:-1] for row in rows], ":,:0": [[], []]}
+            for pattern in (name, f"{name[:-1]}*"):
+                for subscript, wanted in cases.items():
+                    self.assertEqual(self.json("get", A, f"{name}[{subscript}]", "--range", f"{pattern}=0:1:2"), wanted)
+        path = self.save({"w": tensor(Storage(bytes(range(8))), (4, 2), (2, 1))})
+        self.assertEqual(self.text("get", path, "w[:,1]", "--slice", "w=0", "--rank=1", "--world=2", "--raw"), "\5\7")
+
+    def test_names_that_look_like_patterns(self):
+        storage = Storage(b"\1\2\3")
+        names = ("", "*", "class:w")
+        path = self.save({name: tensor(storage, (3,), (1,)) for name in names} | {"scalar": tensor(storage, (), ())})
+        self.assertEqual([self.json("get", path, f"{name}[1:]") for name in names], [[2, 3]] * 3)
 
     def test_names_that_look_like_more(self):
         storage = Storage(b"\1\2\3")
