@@ -47,15 +47,9 @@ pair *match_names(const maploc_plan *a, const maploc_plan *b, size_t *count) {
 
 typedef struct job {
     numbers a, b;
-    tolerance allowed;
     pair *of;
     difference found;
 } job;
-
-static void run_job(size_t number, void *jobs) {
-    job *own = (job *)jobs + number;
-    own->found = compare_numbers(own->a, own->b, own->allowed);
-}
 
 typedef struct comparison {
     scan a, b;
@@ -64,6 +58,12 @@ typedef struct comparison {
     crew team;
     job *jobs;
 } comparison;
+
+static void compare_job(size_t number, void *user) {
+    const comparison *in = user;
+    job *own = &in->jobs[number];
+    own->found = compare_numbers(own->a, own->b, in->allowed);
+}
 
 static bool both_have_numbers(comparison *in) {
     return scan_has_numbers(&in->a) && scan_has_numbers(&in->b);
@@ -79,10 +79,9 @@ static void compare_until_a_window_ends(comparison *in) {
             if (in->b.left.count < taken) taken = in->b.left.count;
             in->jobs[count++] = (job){.a = take_numbers(&in->a.left, taken),
                                       .b = take_numbers(&in->b.left, taken),
-                                      .allowed = in->allowed,
                                       .of = in->pairs[in->a.position]};
         }
-        crew_run(&in->team, run_job, count, in->jobs);
+        crew_run(&in->team, compare_job, count, in);
         for (size_t i = 0; i < count; i++)
             add_difference(&in->jobs[i].of->found, in->jobs[i].found);
     }
