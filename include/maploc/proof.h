@@ -25,8 +25,9 @@ typedef struct maploc_proof {
 /* A flag: also the records that no tensor of the plan needs, such as pickles and code. */
 #define MAPLOC_WHOLE_FILE 1u
 
-/* Reads the records of the plan's tensors, whatever its devices and its `verify` option. The report
- * has a MAPLOC_FINDING_DAMAGED problem for each that is damaged. `proof` may be NULL. */
+/* Reads the records of the plan's tensors, whatever its devices and its `verify` option. The
+ * report, which the caller frees, has a MAPLOC_FINDING_DAMAGED problem for each that is damaged.
+ * NULL means that the call failed. `proof` has its `size` set, or is NULL. */
 MAPLOC_API maploc_report *maploc_prove(const maploc_plan *plan, unsigned flags, maploc_proof *proof,
                                        maploc_error *error);
 
