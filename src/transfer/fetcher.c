@@ -144,10 +144,10 @@ static uint64_t reach_of(const ml_fetcher *fetcher, const ml_source *source) {
 
 /* Whether the job is consecutive bytes in its source and on the host alike. */
 static bool is_one_host_run(const ml_job *job) {
-    for (const ml_task *task = job->first; task < job->end; task++)
-        if (task->piece != job->first->piece || task->axes || task->verify_only || task->overlaps)
-            return false;
-    return job->gpu == ML_NO_GPU;
+    const ml_task *first = job->first;
+    for (const ml_task *task = first + 1; task < job->end; task++)
+        if (!ml_tasks_adjoin(task - 1, task)) return false;
+    return job->gpu == ML_NO_GPU && !first->axes && !first->verify_only && !first->overlaps;
 }
 
 /* Holds the wanted bytes together with those that follow, unless they are best read alone. */

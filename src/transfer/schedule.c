@@ -37,6 +37,7 @@ typedef struct open_job {
     ml_job job; /* its `end` is that of all tasks */
     uint64_t nbytes;
     uint64_t reach; /* in the record of its last task */
+    bool has_break; /* between two tasks that do not adjoin */
 } open_job;
 
 /* Whether one read of its source can take the task too. */
@@ -44,9 +45,11 @@ static bool continues_range(const open_job *open, const ml_task *task) {
     const ml_task *first = open->job.first;
     const ml_record *record = task->piece->origin.record, *from = first->piece->origin.record;
     if (record->deflated || from->deflated) return false;
-    /* Tensors that share a read are copied out of it. A large one goes straight to its place. */
+    /* Tensors that share a read are copied out of it, unless all adjoin. A large one goes straight
+     * to its place. */
     const ml_record *before = task[-1].piece->origin.record;
-    if (task->gpu == ML_NO_GPU && record != before && !record->header_bytes &&
+    bool is_copied = open->has_break || !ml_tasks_adjoin(task - 1, task);
+    if (is_copied && task->gpu == ML_NO_GPU && record != before && !record->header_bytes &&
         ml_max(record->size, before->size) >= ml_range_bytes(record->source) / 2)
         return false;
     uint64_t start =
@@ -87,6 +90,7 @@ static maploc_status group_jobs(ml_schedule *schedule, maploc_error *error) {
         if (source && source->concurrency > schedule->concurrency)
             schedule->concurrency = source->concurrency;
         do {
+            open.has_break |= task > open.job.first && !ml_tasks_adjoin(task - 1, task);
             open.nbytes += ml_job_advance(&open.job, task, &open.reach);
             if (task->axes)
                 schedule->largest_tile = ml_max(schedule->largest_tile, task->end - task->start);

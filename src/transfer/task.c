@@ -34,6 +34,34 @@ uint64_t ml_largest_task(const ml_record *record) {
                  : ML_JOB_BYTES;
 }
 
+static bool is_plain_host_run(const ml_task *task) {
+    const ml_record *record = task->piece->origin.record;
+    return record && !record->deflated && task->gpu == ML_NO_GPU && !task->axes &&
+           !task->verify_only && !task->overlaps && !ml_converts(&task->piece->conversion);
+}
+
+static uint64_t slab_offset_of(const ml_task *task) {
+    return task->buffer->slab_offset + task->to * maploc_dtype_size(task->piece->conversion.to);
+}
+
+bool ml_tasks_adjoin(const ml_task *before, const ml_task *task) {
+    if (!is_plain_host_run(before) || !is_plain_host_run(task)) return false;
+    const ml_record *from = before->piece->origin.record, *to = task->piece->origin.record;
+    if (from->source != to->source || from->offset + before->end != to->offset + task->start)
+        return false;
+    if (task->piece == before->piece) return true;
+    return before->buffer->destination == ML_TO_SLAB && task->buffer->destination == ML_TO_SLAB &&
+           before->buffer->slab == task->buffer->slab &&
+           slab_offset_of(before) + (before->end - before->start) == slab_offset_of(task);
+}
+
+/* Runs that are read in ranges are cut at round offsets of their file. Servers keep and hash files
+ * in parts of such sizes, and a request that starts or ends inside one costs them all of it. */
+static uint64_t elements_until_round_offset(const ml_record *record, uint64_t from, size_t size) {
+    uint64_t most = ml_largest_task(record);
+    return ml_min((most - (record->offset + from * size) % most + size - 1) / size, most / size);
+}
+
 static maploc_status add(ml_tasks *tasks, ml_task task, maploc_error *error) {
     task.share = ML_NO_SHARE;
     return ML_PUSH(tasks, task) ? MAPLOC_OK : ml_fail_memory(error);
@@ -50,7 +78,7 @@ static maploc_status add_run(ml_tasks *tasks, ml_task task, maploc_error *error)
     bool in_ranges = record && ml_range_bytes(record->source) > 0;
     while (count > 0) {
         uint64_t until_cut = in_ranges
-                                 ? ml_largest_task(record) / from_size
+                                 ? elements_until_round_offset(record, from, from_size)
                                  : (ML_JOB_BYTES - (base + to * to_size) % ML_JOB_BYTES) / to_size;
         uint64_t taken = ml_min(count, until_cut);
         task.start = from * from_size;

@@ -56,6 +56,10 @@ static inline bool ml_reads_header(const ml_task *task) {
     return task->confirms && task->start <= ml_largest_read_gap(task->piece->origin.record->source);
 }
 
+/* Whether both tasks are bytes that stay as they are, and `task` follows `before` without a gap in
+ * their source and in host memory alike. One read can then put both in their place. */
+bool ml_tasks_adjoin(const ml_task *before, const ml_task *task);
+
 /* What a message about the task's record calls it. */
 static inline const char *ml_task_name(const ml_task *task) {
     return task->piece->name ? task->piece->name : task->buffer->name;

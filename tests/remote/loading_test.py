@@ -47,6 +47,13 @@ class Web(RemoteTest):
         self.assertLessEqual(len({seen.port for seen in self.server.log}), 2)
         self.assertLess(self.server.sent, 1.1 * len(data))
 
+    def test_ranges_span_large_tensors_and_end_on_round_offsets(self):
+        data = self.server.files["b/m"] = safetensors(8, 576 * KIB)
+        self.set_variables(MAPLOC_REMOTE_RANGE_BYTES=1 << 20)
+        self.assertEqual(self.digests("s3://b/m"), self.local_digests(data))
+        ends = sorted(seen.span[1] for seen in self.server.log if is_weights(seen))
+        self.assertEqual(ends, [1 << 20, 2 << 20, 3 << 20, 4 << 20, len(data)])
+
     def test_a_part_fetches_its_part(self):
         data = self.server.files["b/m"] = safetensors(8, 1024 * KIB)
         for flags, share in ((["--only", "w3"], 8), (["--slice", "=0", "--rank", "1", "--world", "4"], 4)):
