@@ -70,6 +70,7 @@ maploc_install_pc(maploc-static "\${libdir}/libmaploc.a ${static_flags}" "")
 if(MAPLOC_HAVE_REMOTE)
   string(JOIN " " remote_flags ${curl_flags} ${static_flags})
   maploc_install_pc(maploc-remote "-L\${libdir} -lmaploc-remote -lmaploc" "${remote_flags}")
-  maploc_install_pc(maploc-remote-static
-                    "\${libdir}/libmaploc-remote.a \${libdir}/libmaploc.a ${remote_flags}" "")
+  # Without a flag between them, pkgconf joins two paths and no longer escapes their spaces.
+  set(archives "\${libdir}/libmaploc-remote.a -L\${libdir} \${libdir}/libmaploc.a")
+  maploc_install_pc(maploc-remote-static "${archives} ${remote_flags}" "")
 endif()

@@ -119,15 +119,20 @@ trial_install() {
     assert_equal "$(grep -rIF "$work" "$prefix")" ""
 }
 
-# Both libraries define the functions of the header, and nothing else.
+# check_symbols LIBRARY HEADER...: its shared and static form define their functions, and nothing else.
+check_symbols() {
+    local declared
+    declared=$(cat "${@:2}" | tr '\n' ' ' | grep -oP 'MAPLOC_API [\w *]*?\Kmaploc_\w+(?=\()' | sort)
+    diff <(echo "$declared") <(nm --dynamic --defined-only "$1.so" | cut -d' ' -f3 | sort)
+    diff <(echo "$declared") <(nm --extern-only --defined-only "$1.a" | cut -sd' ' -f3 | sort)
+}
+
 trial_symbols() {
     need_install
-    local folder declared major
+    local folder headers major
     folder=$(library_folder "$prefix")
-    declared=$(tr '\n' ' ' <"$prefix/include/maploc/maploc.h" |
-        grep -oP 'MAPLOC_API [\w *]*?\Kmaploc_\w+(?=\()' | sort)
-    diff <(echo "$declared") <(nm --dynamic --defined-only "$folder/libmaploc.so" | cut -d' ' -f3 | sort)
-    diff <(echo "$declared") <(nm --extern-only --defined-only "$folder/libmaploc.a" | cut -sd' ' -f3 | sort)
+    mapfile -t headers < <(find "$prefix/include" -name '*.h' ! -name remote.h)
+    check_symbols "$folder/libmaploc" "${headers[@]}"
 
     major=$(sed -n 's/^#define MAPLOC_VERSION_MAJOR //p' "$prefix/include/maploc/maploc.h")
     assert_contains "$(readelf --dynamic "$folder/libmaploc.so")" "soname: [libmaploc.so.$major]"
@@ -158,7 +163,7 @@ trial_remote() {
     local folder name flags consumer=$source/tests/package/remote
     folder=$(library_folder "$prefix")
     assert_lacks "$(readelf --dynamic "$folder/libmaploc.so" "$prefix/bin/maploc")" libcurl
-    assert_equal "$(nm --extern-only --defined-only "$folder/libmaploc-remote.a" | grep -c ' ml_')" 0
+    check_symbols "$folder/libmaploc-remote" "$prefix/include/maploc/remote.h"
     quietly cmake -S "$consumer" -B "$work/remote" -DCMAKE_PREFIX_PATH="$prefix"
     compile "$work/remote"
     check_example "$work/remote/remote" shared
