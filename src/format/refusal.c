@@ -144,7 +144,9 @@ static maploc_status refuse_text(const head *start, uint64_t size, maploc_error 
         return ml_refuse(error, "XML (%.*s%s), not a checkpoint: " DOWNLOAD, QUOTED_BYTES, text,
                          more);
     /* A tokenizer's vocabulary has every word as a key, but no server's refusal is that long. */
-    bool is_json = text[0] == '{' || (text[0] == '[' && strchr("{\"", text[1 + (text[1] == ' ')]));
+    bool is_array =
+        text[0] == '[' && (strchr("{[\"", text[1 + (text[1] == ' ')]) || text[length - 1] == ']');
+    bool is_json = text[0] == '{' || is_array;
     if (is_json && (size > 4 * ML_KIB || !is_refusal_in_json(lower)))
         return ml_refuse(error,
                          "JSON without a weight_map (%.*s%s), such as a model's config.json: it "

@@ -133,7 +133,9 @@ static void only_a_servers_json_is_called_a_failed_download(void **state) {
     static const struct {
         const char *text;
         bool from_server;
-    } cases[] = {{"{\"architectures\": [\"BertModel\"], \"kind\": \"error\"}", false},
+    } cases[] = {{"[1, 2.5, null]", false},
+                 {"[[\"a\", \"b\"]]", false},
+                 {"{\"architectures\": [\"BertModel\"], \"kind\": \"error\"}", false},
                  {"[\n  {\"idx\": 0, \"path\": \"\"}]", false},
                  {"{\"error\": \"Repository not found\"}", true},
                  {"{\"Message\" : \"Forbidden\"}", true}};

@@ -101,8 +101,10 @@ static void add_float8(scene *s, const char *name) {
 
 static void a_cast_of_float8_without_its_scale(void **state) {
     scene *s = *state;
-    const char *scales[] = {"a.weight_scale_inv", "b.weight_scale", "c.scale_weight", "d.scale"};
-    const char *weights[] = {"a.weight", "b.weight", "c.weight", "d.weight", "plain.weight"};
+    const char *scales[] = {"a.weight_scale_inv", "b.weight_scale",   "c.scale_weight", "d.scale",
+                            "e.w_scale",          "f.weight_scale_2", "g.weight.absmax"};
+    const char *weights[] = {"a.weight", "b.weight", "c.weight", "d.weight",
+                             "e.weight", "f.weight", "g.weight", "plain.weight"};
     for (size_t i = 0; i < ML_COUNT_OF(weights); i++) add_float8(s, weights[i]);
     for (size_t i = 0; i < ML_COUNT_OF(scales); i++) add_bytes(s, scales[i], 4);
     maploc_policy_cast(s->policy, "plain", MAPLOC_BFLOAT16, 0);
@@ -111,7 +113,7 @@ static void a_cast_of_float8_without_its_scale(void **state) {
     maploc_policy_cast(new_policy(s), "", MAPLOC_BFLOAT16, 0);
     maploc_policy_only(s->policy, "*.weight", 0);
     plan(s, "cpu");
-    assert_warns(s, MAPLOC_FINDING_UNSCALED, "\"a.weight\" and 3 more");
+    assert_warns(s, MAPLOC_FINDING_UNSCALED, "\"a.weight\" and 6 more");
 }
 
 static void one_ranks_shard(void **state) {
