@@ -40,7 +40,8 @@ static maploc_status open_chunks(ml_cursor *cursor, maploc_error *error) {
         work.buffers[i] = (ml_buffer){.pieces = cursor->tensors[i].pieces.items,
                                       .piece_count = cursor->tensors[i].pieces.count,
                                       .destination = ML_TO_CALLER};
-    maploc_status status = ml_open_chunks(&work, &cursor->options, &cursor->arena, &opened, error);
+    const maploc_options options = ml_progress_next(&cursor->progress, 0);
+    maploc_status status = ml_open_chunks(&work, &options, &cursor->arena, &opened, error);
     if (status != MAPLOC_OK) return confirm(cursor, status, error);
     for (size_t i = 0; i < cursor->count; i++)
         cursor->tensors[i].pieces =

@@ -1,6 +1,7 @@
 #include "cursor/progress.h"
 
 #include "base/checked.h"
+#include "transfer/callback.h"
 
 static maploc_status on_progress(uint64_t done, uint64_t total, void *user) {
     const ml_progress *progress = user;
@@ -23,9 +24,5 @@ maploc_options ml_progress_next(ml_progress *progress, uint64_t nbytes) {
 maploc_status ml_progress_end(const ml_progress *progress, maploc_error *error) {
     const maploc_options *options = progress->options;
     if (!options->progress) return MAPLOC_OK;
-    maploc_status status =
-        options->progress(progress->total, progress->total, options->progress_user);
-    if (status == MAPLOC_OK) return MAPLOC_OK;
-    return ml_fail(error, status, "cancelled: the progress callback returned \"%s\"",
-                   maploc_status_name(status));
+    return ml_call_progress(options, progress->total, progress->total, error);
 }

@@ -1,7 +1,9 @@
 #include "transfer/chunk_opener.h"
 
 #include "base/checked.h"
+#include "base/clock.h"
 #include "base/vector.h"
+#include "transfer/callback.h"
 #include "transfer/workspace.h"
 
 #include <stdlib.h>
@@ -11,7 +13,8 @@ enum {
     END_BYTES = 1024, /* of all that torch.save puts before a tensor's elements, or after them */
     BATCH = 4096,     /* chunks whose ends are in memory at once */
     TASKS_PER_THREAD = 16,
-    MOST_THREADS = 256
+    MOST_THREADS = 256,
+    PAUSE_NANOSECONDS = 250000 /* between two looks at the other threads */
 };
 
 #define LARGEST_KEPT_CHUNK (256 * ML_KIB)
@@ -39,20 +42,21 @@ typedef struct kept_source {
 } kept_source;
 
 typedef struct opener opener;
-typedef maploc_status (*task_fn)(opener *o, size_t position, maploc_error *error);
+typedef maploc_status (*task_fn)(opener *o, size_t position, const ml_stop *stop,
+                                 maploc_error *error);
 
 struct opener {
     const maploc_options *options;
     maploc_workspace *workspace;
     ml_arena *arena, scratch;
-    ml_stop stop;
     uint64_t kept_bytes;
+    uint64_t used_bytes, reported_at; /* for the progress callback */
     visit *batch;
     ML_VECTOR(span) spans;
 
     task_fn task;
     size_t task_count;
-    atomic_size_t next_task;
+    atomic_size_t next_task, others_done;
     atomic_bool failed;
     maploc_error *error; /* the first */
 };
@@ -67,13 +71,31 @@ static void fail(opener *o, const maploc_error *error) {
     if (!atomic_exchange(&o->failed, true)) *o->error = *error;
 }
 
-static void take_tasks(void *argument) {
+/* No elements arrive here, so the progress callback is called only to let it cancel. */
+static bool should_caller_stop(void *argument) {
     opener *o = argument;
+    if (o->options->progress && !has_failed(o) &&
+        ml_milliseconds_now() - o->reported_at >= ML_REPEAT_MILLISECONDS) {
+        maploc_error error;
+        if (ml_call_progress(o->options, 0, ml_max(o->used_bytes, 1), &error) != MAPLOC_OK)
+            fail(o, &error);
+        o->reported_at = ml_milliseconds_now();
+    }
+    return has_failed(o);
+}
+
+static void take_tasks(opener *o, const ml_stop *stop) {
     maploc_error error;
     ml_error_clear(&error);
-    for (size_t next;
-         !has_failed(o) && (next = atomic_fetch_add(&o->next_task, 1)) < o->task_count;)
-        if (o->task(o, next, &error) != MAPLOC_OK) fail(o, &error);
+    for (size_t next; !ml_stop_is_requested(stop) &&
+                      (next = atomic_fetch_add(&o->next_task, 1)) < o->task_count;)
+        if (o->task(o, next, stop, &error) != MAPLOC_OK) fail(o, &error);
+}
+
+static void help(void *argument) {
+    opener *o = argument;
+    take_tasks(o, &(ml_stop){has_failed, o});
+    o->others_done++;
 }
 
 static size_t threads_for(const opener *o, size_t task_count, bool all_read) {
@@ -90,18 +112,21 @@ static maploc_status run_tasks(opener *o, task_fn task, size_t count, bool all_r
     o->task = task;
     o->task_count = count;
     o->next_task = 0;
+    o->others_done = 0;
     size_t others = threads_for(o, count, all_read) - 1, started = 0;
     ml_pool_call *calls = ML_NEW(&o->scratch, ml_pool_call, others);
     if (!calls) return ml_fail_memory(o->error);
     maploc_error error;
     while (started < others && !has_failed(o)) {
-        calls[started] = (ml_pool_call){.run = take_tasks, .argument = o};
+        calls[started] = (ml_pool_call){.run = help, .argument = o};
         if (ml_pool_start(&o->workspace->pool, &calls[started], &error) == MAPLOC_OK)
             started++;
         else
             fail(o, &error);
     }
-    take_tasks(o);
+    take_tasks(o, &(ml_stop){should_caller_stop, o});
+    while (o->options->progress && o->others_done < started && !should_caller_stop(o))
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
     for (size_t i = 0; i < started; i++) ml_pool_wait(&o->workspace->pool, &calls[i]);
     return has_failed(o) ? o->error->code : MAPLOC_OK;
 }
@@ -167,15 +192,17 @@ static maploc_status in_chunk(const ml_record *record, maploc_status status, map
     return status;
 }
 
-static maploc_status read_span(opener *o, size_t position, maploc_error *error) {
+static maploc_status read_span(opener *o, size_t position, const ml_stop *stop,
+                               maploc_error *error) {
     const span *one = &o->spans.items[position];
     return in_chunk(one->record,
                     ml_source_read_until(one->record->source, one->bytes, one->end - one->start,
-                                         one->start, &o->stop, error),
+                                         one->start, stop, error),
                     error);
 }
 
-static maploc_status open_chunk(opener *o, size_t position, maploc_error *error) {
+static maploc_status open_chunk(opener *o, size_t position, const ml_stop *stop,
+                                maploc_error *error) {
     const visit *one = &o->batch[position];
     ml_record record = *one->wanted->record;
     ml_chunk_ends ends = {.head_bytes = one->head_bytes, .tail_bytes = one->tail_bytes};
@@ -191,10 +218,10 @@ static maploc_status open_chunk(opener *o, size_t position, maploc_error *error)
             record.offset -= head->start;
         }
     }
-    return in_chunk(&record,
-                    record.chunk->open(&record, &ends, o->options->verify, &o->stop,
-                                       &one->wanted->opened, error),
-                    error);
+    return in_chunk(
+        &record,
+        record.chunk->open(&record, &ends, o->options->verify, stop, &one->wanted->opened, error),
+        error);
 }
 
 static maploc_status open_batch(opener *o, size_t count) {
@@ -227,8 +254,10 @@ maploc_status ml_open_wanted(ml_wanted_chunk *wanted, size_t count, const maploc
     opener o = {.options = options,
                 .workspace = ml_workspace_use_begin(&use, options, false),
                 .arena = arena,
-                .stop = {has_failed, &o},
+                .reported_at = ml_milliseconds_now(),
                 .error = error};
+    for (size_t i = 0; i < count; i++)
+        o.used_bytes = ml_add_saturating(o.used_bytes, wanted[i].used_bytes);
     maploc_status status = MAPLOC_OK;
     for (size_t first = 0; status == MAPLOC_OK && first < count; first += BATCH) {
         o.batch = visits + first;

@@ -1,6 +1,8 @@
 /* One fill: workers take the schedule's jobs from a queue, and the calling thread reports. */
 #include "transfer/transfer.h"
 
+#include "base/clock.h"
+#include "transfer/callback.h"
 #include "transfer/callers_stream.h"
 #include "transfer/sizing.h"
 #include "transfer/worker.h"
@@ -9,7 +11,6 @@
 #include <time.h>
 
 #define PROGRESS_STEP ML_MIB
-#define REPEAT_MILLISECONDS 100
 
 typedef struct fill {
     const ml_work *work;
@@ -39,23 +40,14 @@ static void fail(fill *f, const maploc_error *error) {
     pthread_mutex_unlock(&f->lock);
 }
 
-static uint64_t milliseconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
-
 static void report(fill *f, uint64_t done) {
     const maploc_options *options = f->options;
     f->reported = done;
     if (!options->progress || atomic_load(&f->failed)) return;
-    maploc_status status = options->progress(done, f->schedule.nbytes, options->progress_user);
-    f->reported_at = milliseconds_now();
-    if (status == MAPLOC_OK) return;
     maploc_error error;
-    ml_error_set(&error, status, "cancelled: the progress callback returned \"%s\"",
-                 maploc_status_name(status));
-    fail(f, &error);
+    maploc_status status = ml_call_progress(options, done, f->schedule.nbytes, &error);
+    f->reported_at = ml_milliseconds_now();
+    if (status != MAPLOC_OK) fail(f, &error);
 }
 
 /* All bytes are reported only once they have arrived and are verified. */
@@ -67,7 +59,7 @@ static bool is_news(const fill *f, uint64_t done) {
  * arrive, the last report is repeated. One that equals the total would say that all is done. */
 static bool is_time_to_repeat(const fill *f) {
     return f->options->progress && f->reported < f->schedule.nbytes &&
-           milliseconds_now() - f->reported_at >= REPEAT_MILLISECONDS;
+           ml_milliseconds_now() - f->reported_at >= ML_REPEAT_MILLISECONDS;
 }
 
 static bool should_caller_stop(void *argument) {
