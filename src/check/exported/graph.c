@@ -3,8 +3,8 @@
  *   GRAPH  {"nodes": [NODE, ...], "tensor_values": {NAME: {"device": DEVICE, ...}, ...}, ...}
  *   NODE   {"target": "torch.ops.aten.ones.default", "metadata": {"stack_trace": TEXT},
  *           "inputs": [{"name": "device", "arg": ARGUMENT}, ...], "outputs": [ARGUMENT, ...]}
- *   ARGUMENT  {"as_device": DEVICE}, {"as_tensor": {"name": NAME}}, {"as_graph": {"graph":
- * GRAPH}}...
+ *   ARGUMENT  {"as_device": DEVICE}, {"as_tensor": {"name": NAME}},
+ *             {"as_graph": {"graph": GRAPH}}, and others
  *
  * Versions differ in where they put these, so every object is looked at, wherever it stands. */
 #include "base/checked.h"
@@ -38,12 +38,21 @@ typedef struct frame {
     ml_tag result;        /* where the graph records the node's result; or empty */
 } frame;
 
+/* The first node with a result on a device, or the first of those that has a source. */
+typedef struct maker {
+    const ml_json *node;
+    const char *subgraph;
+    bool has_source;
+} maker;
+
 typedef struct walk {
     ml_programs *programs;
     size_t entry;
     maploc_error *error;
     ML_VECTOR(graph) graphs;
     ML_VECTOR(frame) path;
+    ML_VECTOR(maker) makers;
+    ml_table maker_positions; /* by the device */
 } walk;
 
 static bool has_key(const ml_json *json, const char *key) {
@@ -135,25 +144,63 @@ static bool read_source(walk *w, const char *trace, ml_program_site *site) {
     return keep(w, file, &site->node.file) && keep(w, function, &site->node.function);
 }
 
-/* Its name, source and result. That is done once, since a node may have any number of sites. */
+static const char *trace_of(const ml_json *node) {
+    return text_of(ml_json_get(node, "metadata"), "stack_trace");
+}
+
+static maploc_status describe(walk *w, const ml_json *node, const char *subgraph,
+                              ml_program_site *site) {
+    const char *target = text_of(node, "target"), *name = text_of(node, "name");
+    if (ml_starts_with(target, "torch.ops.")) target += strlen("torch.ops.");
+    if (!*name) name = result_name(node);
+    ml_span inside = {subgraph, subgraph ? strnlen(subgraph, MOST_TEXT_BYTES) : 0};
+    bool kept = keep(w, ml_span_of(*name ? name : target), &site->node.name) &&
+                keep(w, ml_span_of(target), &site->node.target) &&
+                keep(w, inside, &site->node.subgraph) && read_source(w, trace_of(node), site);
+    return kept ? MAPLOC_OK : ml_fail_memory(w->error);
+}
+
+/* Its name and source are read once, since a node may have any number of sites. */
 static maploc_status describe_node(walk *w, const frame *at, ml_program_site *site) {
     size_t *described = &w->path.items[at->node_frame].described;
     if (*described) {
-        const ml_program_site *first = &w->programs->sites.items[*described - 1];
-        site->name = first->name;
-        site->node = first->node;
+        site->node = w->programs->sites.items[*described - 1].node;
+    } else {
+        *described = w->programs->sites.count + 1;
+        ML_TRY(describe(w, at->node, at->subgraph, site));
+    }
+    site->name = site->node.name;
+    return MAPLOC_OK;
+}
+
+static size_t find_maker(const walk *w, const ml_tag *device) {
+    return ml_table_find(&w->maker_positions, device->text, strlen(device->text));
+}
+
+static maploc_status note_maker(walk *w, const frame *at) {
+    maker own = {at->node, at->subgraph, *trace_of(at->node) != '\0'};
+    size_t known = find_maker(w, &at->result);
+    if (known < w->makers.count) {
+        if (own.has_source && !w->makers.items[known].has_source) w->makers.items[known] = own;
         return MAPLOC_OK;
     }
-    *described = w->programs->sites.count + 1;
-    const char *target = text_of(at->node, "target"), *name = text_of(at->node, "name");
-    if (ml_starts_with(target, "torch.ops.")) target += strlen("torch.ops.");
-    if (!*name) name = result_name(at->node);
-    site->name = *name ? name : target;
-    ml_span subgraph = {at->subgraph, at->subgraph ? strnlen(at->subgraph, MOST_TEXT_BYTES) : 0};
-    bool kept = keep(w, ml_span_of(target), &site->node.target) &&
-                keep(w, subgraph, &site->node.subgraph) &&
-                read_source(w, text_of(ml_json_get(at->node, "metadata"), "stack_trace"), site);
-    return kept ? MAPLOC_OK : ml_fail_memory(w->error);
+    size_t length = strlen(at->result.text);
+    const char *key = ml_arena_text(&w->programs->arena, at->result.text, length);
+    bool noted = key &&
+                 ml_table_add(&w->maker_positions, key, length, w->makers.count) != ML_NOT_FOUND &&
+                 ML_PUSH(&w->makers, own);
+    return noted ? MAPLOC_OK : ml_fail_memory(w->error);
+}
+
+static maploc_status describe_values(walk *w, size_t first_site) {
+    for (size_t i = first_site; i < w->programs->sites.count; i++) {
+        ml_program_site *site = &w->programs->sites.items[i];
+        if (site->kind != ML_SITE_VALUE || site->count == 0) continue;
+        size_t at = find_maker(w, &site->device);
+        if (at < w->makers.count)
+            ML_TRY(describe(w, w->makers.items[at].node, w->makers.items[at].subgraph, site));
+    }
+    return MAPLOC_OK;
 }
 
 static maploc_status add(walk *w, const frame *at, const ml_json *json, ml_program_site site) {
@@ -206,6 +253,7 @@ static maploc_status read_node(walk *w, frame *at) {
     /* An assertion has no result, and bears on its first argument. */
     at->result = device_of(
         result ? result : value_named(w, at->graph, tensor_name(argument_at(at->node, 0))));
+    if (result) ML_TRY(note_maker(w, at));
 
     ml_code_site call;
     if (ml_operator_site(name, &call)) ML_TRY(add_call(w, at, call.use, call.device, NULL));
@@ -294,7 +342,9 @@ maploc_status ml_programs_add_graph(ml_programs *programs, size_t entry, const m
                        "the model \"%.200s\" has no graph; " ML_PT2_AGAIN,
                        programs->package.models.items[programs->package.entries[entry].model].name);
     walk w = {.programs = programs, .entry = entry, .error = error};
+    size_t first_site = programs->sites.count;
     maploc_status status = walk_from(&w, root);
+    if (status == MAPLOC_OK) status = describe_values(&w, first_site);
     ml_program *model = &programs->models[programs->package.entries[entry].model];
     model->home = find_home(&w, ml_json_get(module, "signature"));
     if (!model->home.text[0])
@@ -302,5 +352,7 @@ maploc_status ml_programs_add_graph(ml_programs *programs, size_t entry, const m
     for (size_t i = 0; i < w.graphs.count; i++) ml_table_free(&w.graphs.items[i].names);
     free(w.graphs.items);
     free(w.path.items);
+    free(w.makers.items);
+    ml_table_free(&w.maker_positions);
     return status;
 }

@@ -24,7 +24,7 @@ typedef enum ml_site_kind {
 
 /* Text that does not apply is NULL, here and in a site. */
 typedef struct ml_program_node {
-    const char *target, *subgraph;
+    const char *name, *target, *subgraph;
     const char *file, *function; /* of its source */
     size_t line;
 } ml_program_node;
@@ -41,8 +41,8 @@ typedef struct ml_program_site {
     /* Values and tensors are reported together: the first in an entry that is on a device counts
      * them all, and the rest have 0. Any other site has 1. */
     size_t count;
-    const char *name; /* of the node, value or tensor; of an unread entry, the reason */
-    ml_program_node node;
+    const char *name;     /* of the node, value or tensor; of an unread entry, the reason */
+    ml_program_node node; /* of values: the first whose result is on their device */
 } ml_program_site;
 
 typedef struct ml_program {

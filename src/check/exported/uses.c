@@ -8,19 +8,19 @@
     "Only that operator knows what the string means, so remap leaves it: change it in the source " \
     "and export the model again"
 
-/* Such as: node "ones" (aten.ones.default) in true_graph_0 of a/models/m.json (net.py, line 9) */
-static void name_place(const ml_program_site *site, const char *record, char *out,
+/* Such as: node "ones" (aten.ones.default) in true_graph_0 of a/models/m.json (net.py, line 9)
+ * `record` may be empty. */
+static void name_place(const ml_program_node *node, const char *record, char *out,
                        size_t capacity) {
     char source[320] = "";
-    if (site->node.file)
-        snprintf(source, sizeof source, " (%s, line %zu)", site->node.file, site->node.line);
-    if (!site->name)
+    if (node->file) snprintf(source, sizeof source, " (%s, line %zu)", node->file, node->line);
+    const char *subgraph = node->subgraph ? node->subgraph : "";
+    if (!node->name)
         snprintf(out, capacity, "the signature in %.200s", record);
     else
-        snprintf(out, capacity, "node \"%.100s\" (%.100s) in %.100s%s%.200s%s", site->name,
-                 site->node.target ? site->node.target : "",
-                 site->node.subgraph ? site->node.subgraph : "", site->node.subgraph ? " of " : "",
-                 record, source);
+        snprintf(out, capacity, "node \"%.100s\" (%.100s)%s%.100s%s%.200s%s", node->name,
+                 node->target ? node->target : "", *subgraph || *record ? " in " : "", subgraph,
+                 *subgraph && *record ? " of " : "", record, source);
 }
 
 static const char *action_of(ml_code_use call) {
@@ -36,7 +36,7 @@ static void state(const ml_programs *programs, const ml_program_site *site, ml_u
     const char *record = use->finding.record, *device = use->device.text;
     char place[900], others[48] = "", *out = use->statement;
     size_t capacity = sizeof use->statement;
-    name_place(site, record, place, sizeof place);
+    name_place(&site->node, site->kind == ML_SITE_VALUE ? "" : record, place, sizeof place);
     if (site->count > 1) snprintf(others, sizeof others, " and %zu more", site->count - 1);
     switch (site->kind) {
     case ML_SITE_ARGUMENT:
@@ -45,9 +45,10 @@ static void state(const ml_programs *programs, const ml_program_site *site, ml_u
     case ML_SITE_CALL: snprintf(out, capacity, "%s %s", place, action_of(site->call)); break;
     case ML_SITE_VALUE:
     case ML_SITE_WEIGHT:
-        snprintf(out, capacity, "%.300s has the %s \"%s\"%s on %s", record,
+        snprintf(out, capacity, "%.300s has the %s \"%s\"%s on %s%s%.600s", record,
                  site->kind == ML_SITE_VALUE ? "value" : "tensor", site->name ? site->name : "",
-                 others, device);
+                 others, device, site->node.name ? ", such as the result of " : "",
+                 site->node.name ? place : "");
         break;
     case ML_SITE_SAVED:
         snprintf(out, capacity, "%.300s holds tensors on %s", record, device);
