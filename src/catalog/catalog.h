@@ -19,6 +19,7 @@ typedef struct ml_catalog {
     ml_table names;                 /* to the first entry of that name */
     ml_name_order order;
     bool sorted_by_writer; /* so the order of the entries is not the model's */
+    const char *left_out;  /* a warning of weights that the entries lack, or may lack; or NULL */
     const maploc_value *root;
     const maploc_value *metadata; /* may be NULL */
 } ml_catalog;

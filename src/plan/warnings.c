@@ -113,6 +113,8 @@ maploc_status ml_warn_of_draft(ml_draft *draft, const ml_map *map) {
                        "the rules leave no tensor of the %zu in the file, whose first is "
                        "\"%.200s\"; correct their patterns",
                        saved, draft->plan->catalog->entries.items->tensor.name));
+    const char *left_out = draft->plan->catalog->left_out;
+    if (left_out) ML_TRY(ml_warn(draft, MAPLOC_FINDING_LEFT_OUT, NULL, "%s", left_out));
     ML_TRY(warn_of_tensors(draft));
     if (map->form != ML_MAP_DICT) return MAPLOC_OK;
     ml_table tags = {0};

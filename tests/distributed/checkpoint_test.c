@@ -7,6 +7,7 @@
 #define RANK_FILE(rank) "__" #rank "_0.distcp"
 #define TORCH_RANK(rank) "model_world_size_2_rank_" #rank ".pt"
 #define HUB_RANK(rank) "shard-0000" #rank "-model-00001-of-00001.safetensors"
+#define HUB_PART(rank, part) "shard-0000" #rank "-model-0000" #part "-of-00002.safetensors"
 #define ROW_24 "K\x18K\x00\x86" /* the start of the second chunk, as the pickle has it */
 
 static void *never_allocate(maploc_device device, size_t nbytes, size_t alignment, void *user) {
@@ -241,6 +242,66 @@ static void other_saves_in_the_folder_are_not_mixed_in(void **state) {
     assert_refused(MAPLOC_ERROR_NOT_CHECKPOINT, "several checkpoints");
 }
 
+/* Each rank's tensors may be dealt out into several numbered parts. */
+static void a_part_that_hugging_faces_names_promise_is_missed(void **state) {
+    const struct {
+        const char *names[5], *missing;
+    } cases[] = {
+        {{HUB_PART(1, 1), HUB_PART(2, 1), HUB_PART(3, 1)}, "model-00002-of-00002"},
+        {{HUB_PART(1, 1), HUB_PART(2, 1), HUB_PART(3, 1), HUB_PART(1, 2), HUB_PART(2, 2)},
+         HUB_PART(3, 2)},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        held_folder *folder = hold("dcp-hugging-face");
+        const char *const saved[] = {HUB_RANK(1), HUB_RANK(2), HUB_RANK(3)};
+        for (size_t j = 0; j < 5 && cases[i].names[j]; j++) {
+            held_file *copy = add_copy(folder, saved[j % 3], cases[i].names[j]);
+            if (j >= 3) replace_all(copy->name, "weight", "second");
+        }
+        for (size_t j = 0; j < 3; j++) file_named(saved[j])->name[0] = '\0';
+        maploc_checkpoint *model = must_load(NULL);
+        assert_int_equal(maploc_report_count(maploc_warnings(model)), 1);
+        const maploc_finding *warning = maploc_report_at(maploc_warnings(model), 0);
+        assert_int_equal(warning->kind, MAPLOC_FINDING_LEFT_OUT);
+        assert_non_null(strstr(warning->message, cases[i].missing));
+        maploc_close(model);
+    }
+}
+
+static maploc_store answering;
+
+/* Gives up after some seconds, so that the test ends if nobody cancels. */
+static maploc_status read_chunks_never(const maploc_store_file *file, void *buffer, size_t nbytes,
+                                       uint64_t offset, maploc_store_call *call, void *user) {
+    if (file->handle != file_named(RANK_FILE(3)))
+        return answering.read(file, buffer, nbytes, offset, call, user);
+    maploc_store_wait(call, 5000);
+    return maploc_store_fail(call, MAPLOC_ERROR_IO, 0, "no answer");
+}
+
+static maploc_status cancel(uint64_t done, uint64_t total, void *user) {
+    *(bool *)user = done == 0 && total > 0;
+    return MAPLOC_ERROR_CANCELLED;
+}
+
+static void the_opening_of_chunks_can_be_cancelled(void **state) {
+    for (unsigned threads = 1; threads <= 8; threads += 7) {
+        held_folder *folder = hold("dcp-linear");
+        answering = folder->store;
+        folder->store.read = read_chunks_never;
+        folder->store.concurrency = threads;
+        bool is_at_start = false;
+        maploc_options options = {.size = sizeof options,
+                                  .allocate = never_allocate,
+                                  .progress = cancel,
+                                  .progress_user = &is_at_start};
+        maploc_error error;
+        assert_null(load_held(&options, &error));
+        assert_error(error, MAPLOC_ERROR_CANCELLED, "progress callback");
+        assert_true(is_at_start);
+    }
+}
+
 static void megatrons_common_state_joins_the_tree(void **state) {
     held_folder *folder = hold("dcp-linear");
     replace_all(".metadata", "planner_data", "planner_dat_");
@@ -269,6 +330,8 @@ int main(void) {
         cmocka_unit_test(a_rank_whose_metadata_is_missing_is_noticed),
         cmocka_unit_test(a_folder_of_ranks_needs_them_all),
         cmocka_unit_test(other_saves_in_the_folder_are_not_mixed_in),
+        cmocka_unit_test(a_part_that_hugging_faces_names_promise_is_missed),
+        cmocka_unit_test(the_opening_of_chunks_can_be_cancelled),
         cmocka_unit_test(megatrons_common_state_joins_the_tree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

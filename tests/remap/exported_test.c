@@ -89,7 +89,9 @@ static void a_device_has_its_node_and_line(void **state) {
     assert_string_equal(found->method, "forward");
     assert_string_equal(found->record, "a/models/m.json");
     assert_int_equal(found->line, 9);
-    assert_finding(report, 1, ATTRIBUTE_DEVICE, PROBLEM, "\"x\" and 1 more on cuda:0");
+    found = assert_finding(report, 1, ATTRIBUTE_DEVICE, PROBLEM, "\"x\" and 1 more on cuda:0",
+                           "node \"y\"", "net.py, line 9");
+    assert_int_equal(found->line, 9);
     assert_finding(report, 2, ATTRIBUTE_DEVICE, PROBLEM, "m_weights_config.json", "\"w\"");
     assert_counts(report, 3, 0);
     assert_counts(check("in.pt2", NULL, maploc_cuda(0), 1), 0, 0);
@@ -99,6 +101,16 @@ static void a_device_has_its_node_and_line(void **state) {
     assert_graph(GRAPH(ONES(ON_CPU), ON_CPU, ON_CPU));
     assert_same(read_entry("out.pt", "a/extra/data.pkl"), BLOB(ON_GPU));
     assert_counts(check("out.pt", NULL, maploc_cpu(), 0), 0, 0);
+}
+
+static void values_take_the_line_of_a_node_that_has_one(void **state) {
+    write_model(
+        GRAPH("{\"outputs\": [{\"as_tensor\": {\"name\": \"x\"}}]}," NODE("aten.relu.default", ""),
+              ON_GPU, ON_GPU),
+        NO_WEIGHT);
+    maploc_report *report = check("in.pt2", "cpu", maploc_cpu(), 0);
+    assert_finding(report, 0, ATTRIBUTE_DEVICE, PROBLEM, "aten.relu", "net.py, line 9");
+    assert_counts(report, 1, 0);
 }
 
 static void a_model_on_the_cpu_moves_whole(void **state) {
@@ -212,6 +224,25 @@ static void compiled_models(void **state) {
     assert_error(error, MAPLOC_ERROR_UNSUPPORTED, "for cpu");
 }
 
+static void a_model_whose_weights_stay_in_its_library_is_warned_of(void **state) {
+    write_zip("in.pt2",
+              (const entry[]){{"a/archive_format", BLOB("pt2"), false},
+                              {"a/models/m.json", BLOB("{}"), false},
+                              {"a/data/weights/m_weights_config.json",
+                               BLOB(WEIGHT("weight_0", "1", "4", ON_CPU)), false},
+                              {"a/data/weights/weight_0", BLOB("abcd"), false},
+                              {"a/data/constants/m_constants_config.json", BLOB(NO_WEIGHT), false},
+                              {"a/data/aotinductor/head/x.so", BLOB("\177ELF"), false},
+                              {0}});
+    maploc_error error;
+    maploc_checkpoint *model = maploc_load("in.pt2", maploc_map_string("cpu"), NULL, &error);
+    assert_made(model, error);
+    assert_non_null(maploc_find(model, "m.w"));
+    assert_finding(maploc_warnings(model), 0, LEFT_OUT, WARNING, "\"head\"",
+                   "package_constants_in_so");
+    maploc_close(model);
+}
+
 static void damage_names_the_tensor(void **state) {
     const struct {
         const char *config, *words;
@@ -248,11 +279,18 @@ static void limits(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        IN_FOLDER(a_device_has_its_node_and_line), IN_FOLDER(a_model_on_the_cpu_moves_whole),
-        IN_FOLDER(cpu_beside_a_gpu_is_meant),      IN_FOLDER(strings_and_plain_types),
-        IN_FOLDER(calls_that_need_a_device),       IN_FOLDER(two_gpus),
-        IN_FOLDER(early_layouts_keep_their_shape), IN_FOLDER(compiled_models),
-        IN_FOLDER(damage_names_the_tensor),        IN_FOLDER(limits),
+        IN_FOLDER(a_device_has_its_node_and_line),
+        IN_FOLDER(a_model_on_the_cpu_moves_whole),
+        IN_FOLDER(cpu_beside_a_gpu_is_meant),
+        IN_FOLDER(strings_and_plain_types),
+        IN_FOLDER(calls_that_need_a_device),
+        IN_FOLDER(two_gpus),
+        IN_FOLDER(early_layouts_keep_their_shape),
+        IN_FOLDER(compiled_models),
+        IN_FOLDER(a_model_whose_weights_stay_in_its_library_is_warned_of),
+        IN_FOLDER(values_take_the_line_of_a_node_that_has_one),
+        IN_FOLDER(damage_names_the_tensor),
+        IN_FOLDER(limits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

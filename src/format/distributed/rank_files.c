@@ -81,6 +81,39 @@ bool ml_is_hugging_face_rank(const char *name) {
     return are_alike(name, "shard--model--of-.safetensors");
 }
 
+typedef struct numbers {
+    unsigned long long rank, part, parts;
+} numbers;
+
+static numbers numbers_in(const char *name) {
+    unsigned long long found[3] = {0};
+    char *end;
+    for (size_t i = 0; i < 3 && (name = strpbrk(name, DIGITS)); i++, name = end)
+        found[i] = strtoull(name, &end, 10);
+    return (numbers){found[0], found[1], found[2]};
+}
+
+bool ml_rank_files_missing_part(const ml_rank_files *files, bool ranks_share, ml_arena *arena,
+                                const char **name) {
+    size_t count = files->names.count;
+    numbers last = numbers_in(files->names.items[count - 1]);
+    /* For each part, the last rank that has it. So many files cannot fill one part more. */
+    unsigned long long *holders = ML_NEW(arena, unsigned long long, count + 2);
+    if (!holders) return false;
+    for (size_t i = 0; i < count; i++) {
+        numbers own = numbers_in(files->names.items[i]);
+        if (own.part <= count + 1) holders[own.part] = own.rank;
+    }
+    *name = NULL;
+    for (size_t part = 1; part <= count + 1 && part <= last.parts; part++) {
+        if (holders[part] && !(ranks_share && holders[part] + 1 == last.rank)) continue;
+        *name = ml_arena_format(arena, "shard-%05llu-model-%05zu-of-%05llu.safetensors", last.rank,
+                                part, last.parts);
+        return *name;
+    }
+    return true;
+}
+
 void ml_rank_files_free(ml_rank_files *files) {
     free(files->names.items);
     ml_arena_free(&files->arena);

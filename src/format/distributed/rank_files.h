@@ -29,6 +29,12 @@ bool ml_rank_files_missing(const ml_rank_files *files, ml_arena *arena, const ch
 /* Such as "shard-00001-model-00001-of-00001.safetensors". */
 bool ml_is_hugging_face_rank(const char *name);
 
+/* Such names number the parts into which each rank's tensors are dealt out. Gives a part that no
+ * rank has or, with `ranks_share`, one that the last rank lacks and the one before it has; else
+ * NULL. A rank writes no empty part, so that is only a hint. False when out of memory. */
+bool ml_rank_files_missing_part(const ml_rank_files *files, bool ranks_share, ml_arena *arena,
+                                const char **name);
+
 void ml_rank_files_free(ml_rank_files *files);
 
 #endif

@@ -218,6 +218,21 @@ static maploc_status add_file(joiner *in, const char *name, maploc_value *root,
     return status;
 }
 
+static maploc_status warn_of_missing_part(joiner *in, const ml_rank_files *files) {
+    bool ranks_share = false;
+    for (size_t i = 0; i < in->tensors.count; i++)
+        ranks_share |= in->tensors.items[i].whole.shards.count > 1;
+    const char *name, **warning = &in->reading->catalog->left_out;
+    if (!ml_rank_files_missing_part(files, ranks_share, &in->scratch, &name))
+        return ml_fail_memory(in->error);
+    if (!name) return MAPLOC_OK;
+    *warning = ml_arena_format(in->reading->arena,
+                               "the folder has no %s; if the save wrote it, tensors are missing or "
+                               "too small, so copy all of its files",
+                               name);
+    return *warning ? MAPLOC_OK : ml_fail_memory(in->error);
+}
+
 static maploc_status finish(joiner *in, const ml_rank_files *files) {
     const char *missing, *if_gap = "a rank's file is missing from the folder";
     bool is_between;
@@ -232,9 +247,13 @@ static maploc_status finish(joiner *in, const ml_rank_files *files) {
         ML_TRY(ml_whole_finish(in->reading, &one->whole, if_gap, &whole, in->error));
         *one->value = *whole;
     }
+    if (!ml_is_hugging_face_rank(files->names.items[0])) return MAPLOC_OK;
+    if (!is_between) return warn_of_missing_part(in, files);
     /* Nothing else tells of the tensors that only that rank wrote. */
-    if (!is_between || !ml_is_hugging_face_rank(missing)) return MAPLOC_OK;
-    return ml_fail(in->error, MAPLOC_ERROR_CORRUPT, "%s; copy it too", if_gap);
+    return ml_fail(in->error, MAPLOC_ERROR_CORRUPT,
+                   "%s; copy it too or, if that rank had nothing to write, number the later ranks' "
+                   "files without a gap",
+                   if_gap);
 }
 
 static maploc_status join(joiner *in, const ml_source *first, const ml_rank_files *files,

@@ -280,7 +280,8 @@ static maploc_status read_models(reader *in, ml_contents *contents) {
         child->value = ml_value_new_text(arena, MAPLOC_VALUE_STRING, why, strlen(why));
         if (!child->value) return ml_fail_memory(in->error);
     }
-    if (in->reading->catalog->storages.count == 0) contents->unloadable = why;
+    ml_catalog *catalog = in->reading->catalog;
+    *(catalog->storages.count == 0 ? &contents->unloadable : &catalog->left_out) = why;
     contents->root = all->count == 1 ? all->children[0].value : all;
     return MAPLOC_OK;
 }
