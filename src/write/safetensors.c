@@ -212,6 +212,10 @@ static maploc_status write_all(writer *w, maploc_error *error) {
         ML_TRY(write_files(w, error));
         return ml_output_commit(w->output, error);
     }
+    if (job->count == 0)
+        return ml_fail(error, MAPLOC_ERROR_UNSUPPORTED,
+                       "there is no tensor, and an index of shards must list one; write a single "
+                       "file");
     ML_TRY(ml_output_folder_open(job->path, &w->folder, error));
     if (job->index)
         ML_TRY(ml_copy_config_files(job->index->sources.items[0], w->folder, job->report, error));

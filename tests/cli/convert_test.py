@@ -139,6 +139,11 @@ class Convert(ProgramTest):
         self.assert_fails(2, ".safetensors", "convert", MADE / "linear.pt", self.folder / "out")
         self.assertEqual(self.names_in(), [".hidden"])
 
+    def test_no_tensor_makes_no_shards(self):
+        source, out = write_safetensors(self.folder / "empty.safetensors", {}), self.folder / "shards"
+        self.assert_fails(1, "single file", "convert", source, out, "--shard-size", "1GB")
+        self.assertFalse(out.exists())
+
     def test_more_shards_than_descriptors(self):
         path = write_safetensors(self.folder / "in.safetensors", {str(i): 2 for i in range(40)})
         self.maploc("convert", path, self.folder / "out", "--shard-size", 1, **limited(resource.RLIMIT_NOFILE, 24))
