@@ -193,7 +193,7 @@ static maploc_status search_tensor(const ml_search *in, const ml_visit *visit,
     uint64_t offset = (uint64_t)tensor->offset, size = (uint64_t)tensor->shape[0];
     if (!record->source || offset > record->size || size > record->size - offset) return MAPLOC_OK;
     char head[4];
-    if (record->deflated)
+    if (record->compressed)
         ML_TRY(ml_limit_spend(in->limits, ML_LIMIT_INFLATED_BYTES, offset, error));
     ML_TRY(ml_record_read(reader, record, head, sizeof head, offset, error));
     if (!starts_like_checkpoint(head)) return MAPLOC_OK;

@@ -36,7 +36,7 @@ maploc_status ml_read_nested(ml_reading *reading, const ml_record *record, const
                        "by itself",
                        MOST_NESTING);
     ml_record stored = *record;
-    if (record->deflated) {
+    if (record->compressed) {
         char *inflated;
         ML_TRY(ml_record_load(record, &inflated, error));
         ML_TRY(ml_reading_add_memory(reading, inflated, record->size, &stored, error));
@@ -45,7 +45,7 @@ maploc_status ml_read_nested(ml_reading *reading, const ml_record *record, const
     if (status == MAPLOC_OK) return MAPLOC_OK;
     ml_error_prepend(error, "in %.300s: ", name);
     if (error->position >= 0)
-        error->position = (int64_t)record->offset + (record->deflated ? 0 : error->position);
+        error->position = (int64_t)record->offset + (record->compressed ? 0 : error->position);
     return status;
 }
 

@@ -7,8 +7,8 @@
 
 /* Adds the checkpoint in `record` to a reading, as ml_read_file does with a file. The records of
  * its storages point into the outer source, so they are loaded and mapped like any other, and
- * nothing stays open. Only a deflated `record` is kept, inflated, in memory. `name` says in errors
- * which part it was. */
+ * nothing stays open. Only a compressed `record` is kept, inflated, in memory. `name` says in
+ * errors which part it was. */
 maploc_status ml_read_nested(ml_reading *reading, const ml_record *record, const char *name,
                              ml_contents *contents, maploc_error *error);
 

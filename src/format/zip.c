@@ -269,10 +269,10 @@ static maploc_status make_record(ml_zip *zip, size_t entry, size_t predicted, ml
     record->size = facts->size;
     record->stored_size = facts->stored_size;
     record->crc = facts->crc;
-    record->deflated = facts->method == ML_ZIP_DEFLATED;
-    if (record->deflated)
+    record->compressed = facts->method == ML_ZIP_DEFLATED;
+    if (record->compressed)
         ML_TRY(ml_limit_spend(zip->limits, ML_LIMIT_INFLATED_BYTES, record->size, error));
-    if (predicted && !record->deflated && !zip->headers[entry].nbytes) {
+    if (predicted && !record->compressed && !zip->headers[entry].nbytes) {
         record->header_bytes = (uint16_t)predicted;
         record->offset = facts->header + predicted;
         if (zip->verify != MAPLOC_VERIFY_OFF)

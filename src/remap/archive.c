@@ -42,7 +42,7 @@ static bool is_rewritten(const archive *in, const item *it) {
 
 /* PyTorch deflates the debug records beside the code, which are large and never mapped. */
 static bool stays_deflated(const archive *in, const item *it) {
-    return it->record.deflated && ml_starts_with(it->name, "code/") && !is_rewritten(in, it);
+    return it->record.compressed && ml_starts_with(it->name, "code/") && !is_rewritten(in, it);
 }
 
 /* Shorter names first, so that keys sort as numbers. */
@@ -121,11 +121,11 @@ static maploc_status read_alignment(archive *in, const item *it, maploc_error *e
 
 static maploc_status copy_item(archive *in, const item *it, maploc_error *error) {
     ml_record record = it->record;
-    record.deflated = stays_deflated(in, it);
-    if (!record.deflated) record.stored_size = record.size;
+    record.compressed = stays_deflated(in, it);
+    if (!record.compressed) record.stored_size = record.size;
     ML_TRY(ml_zip_begin_entry(&in->writer, in->folder, it->name, &record, error));
-    return (record.deflated ? ml_copy_stored : ml_copy_contents)(in->job, &it->record, it->name,
-                                                                 error);
+    return (record.compressed ? ml_copy_stored : ml_copy_contents)(in->job, &it->record, it->name,
+                                                                   error);
 }
 
 static maploc_status write_item(archive *in, const item *it, ml_span old, const ml_bytes *changed,

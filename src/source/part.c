@@ -20,7 +20,7 @@ static void close_part(const maploc_store_file *file, void *user) {
 maploc_status ml_source_open_part(const ml_record *record, const char *name, ml_source **part,
                                   maploc_error *error) {
     *part = NULL;
-    if (record->deflated) {
+    if (record->compressed) {
         char *contents;
         ML_TRY(ml_record_load(record, &contents, error));
         return ml_source_adopt_memory(contents, record->size, name, part, error);

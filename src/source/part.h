@@ -4,8 +4,8 @@
 
 #include "source/record.h"
 
-/* A stored record is read in place, so its source must outlast the part. A deflated one is inflated
- * into memory, so the caller must have bounded its size. Verifies no CRC. */
+/* A stored record is read in place, so its source must outlast the part. A compressed one is
+ * inflated into memory, so the caller must have bounded its size. Verifies no CRC. */
 maploc_status ml_source_open_part(const ml_record *record, const char *name, ml_source **part,
                                   maploc_error *error);
 

@@ -36,7 +36,7 @@ maploc_status ml_record_check_inside(const ml_record *record, maploc_error *erro
 
 maploc_status ml_record_confirm(const ml_record *record, const unsigned char *header,
                                 maploc_error *error) {
-    assert(record->header_bytes >= ML_ZIP_HEADER_BYTES && !record->deflated);
+    assert(record->header_bytes >= ML_ZIP_HEADER_BYTES && !record->compressed);
     bool fits = ml_zip_header_bytes(header) == record->header_bytes;
     if (fits &&
         (record->name_crc == 0 || record->name_crc == ml_crc32(0, header + ML_ZIP_HEADER_BYTES,
@@ -178,7 +178,7 @@ maploc_status ml_record_read(ml_record_reader *reader, const ml_record *record, 
                              size_t nbytes, uint64_t offset, maploc_error *error) {
     assert(!record->chunk);
     if (nbytes == 0) return MAPLOC_OK;
-    if (!record->deflated)
+    if (!record->compressed)
         return ml_source_read_until(record->source, buffer, nbytes, record->offset + offset,
                                     reader->stop, error);
     maploc_status status =

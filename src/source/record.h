@@ -8,14 +8,14 @@ typedef struct ml_record {
     const ml_source *source;
     uint64_t offset;      /* of its first stored byte */
     uint64_t size;        /* of its contents */
-    uint64_t stored_size; /* in the source; equal to `size` unless deflated */
+    uint64_t stored_size; /* in the source; equal to `size` unless compressed */
     uint32_t crc;         /* of its contents; 0 means that it has none */
-    bool deflated;        /* a raw deflate stream, as in a zip */
-    bool zstd;            /* with `deflated`: a zstd stream instead, which goes on after it */
+    bool compressed;      /* as a raw deflate stream, as in a zip, unless `zstd` */
+    bool zstd;            /* it lies in a zstd stream, which goes on after it */
 
     /* Unless this is 0, `offset` is a prediction: that a zip entry's header of so many bytes ends
      * there. Whoever uses the contents must read those bytes too, best in the same call, and give
-     * them to ml_record_confirm. Such a record is not deflated. */
+     * them to ml_record_confirm. Such a record is not compressed. */
     uint16_t header_bytes;
     uint32_t name_crc; /* of the name in that header; 0 if it is not to be compared */
 
@@ -33,7 +33,7 @@ maploc_status ml_record_confirm(const ml_record *record, const unsigned char *he
 /* The same with a read of its own. It does nothing for a record that is no prediction. */
 maploc_status ml_record_read_and_confirm(const ml_record *record, maploc_error *error);
 
-/* One thread's place in deflated records. A zeroed reader is ready, and serves any record. */
+/* One thread's place in compressed records. A zeroed reader is ready, and serves any record. */
 typedef struct ml_record_reader {
     struct ml_inflater *inflater;
     struct ml_zstd *zstd;
@@ -41,7 +41,7 @@ typedef struct ml_record_reader {
 } ml_record_reader;
 
 /* Reads part of the contents, which must lie within them, and neither verifies nor confirms. A
- * deflated record is best read in order: going back starts it again, or from where the last step
+ * compressed record is best read in order: going back starts it again, or from where the last step
  * back led. */
 maploc_status ml_record_read(ml_record_reader *reader, const ml_record *record, void *buffer,
                              size_t nbytes, uint64_t offset, maploc_error *error);

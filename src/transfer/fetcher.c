@@ -46,13 +46,13 @@ maploc_status ml_fetcher_scratch(ml_fetcher *fetcher, size_t nbytes, unsigned ch
     return MAPLOC_OK;
 }
 
-static const ml_record *if_deflated(const ml_record *record) {
-    return record->deflated ? record : NULL;
+static const ml_record *if_compressed(const ml_record *record) {
+    return record->compressed ? record : NULL;
 }
 
 /* How many bytes are held from `at` on, which counts as `start` and `end` do. */
 static uint64_t held_from(const ml_fetcher *fetcher, const ml_record *record, uint64_t at) {
-    if (!fetcher->held || fetcher->inflated != if_deflated(record)) return 0;
+    if (!fetcher->held || fetcher->inflated != if_compressed(record)) return 0;
     return at >= fetcher->start && at < fetcher->end ? fetcher->end - at : 0;
 }
 
@@ -73,7 +73,7 @@ static uint64_t look_ahead(const ml_fetcher *fetcher, const ml_task *task, uint6
     uint64_t gap = ml_largest_read_gap(source);
     for (; task < fetcher->job->end && end < limit; task++) {
         const ml_record *record = task->piece->origin.record;
-        if (record->deflated || record->offset + task->start > end + gap) break;
+        if (record->compressed || record->offset + task->start > end + gap) break;
         uint64_t task_end = record->offset + task->end;
         if (reads_large(fetcher, source))
             task_end = ml_min(task_end, limit);
@@ -84,10 +84,10 @@ static uint64_t look_ahead(const ml_fetcher *fetcher, const ml_task *task, uint6
     return end;
 }
 
-/* Reads from `at` of the source on, or from there of a deflated record's contents. */
+/* Reads from `at` of the source on, or from there of a compressed record's contents. */
 static maploc_status read_into(ml_fetcher *fetcher, const ml_record *record, unsigned char *memory,
                                size_t nbytes, uint64_t at, maploc_error *error) {
-    if (!record->deflated)
+    if (!record->compressed)
         return ml_source_read_until(record->source, memory, nbytes, at, fetcher->stop, error);
     /* The next window goes on where this one ends, unless that place outweighs the record. */
     bool goes_on = fetcher->windows && record->size > ML_PORTION_BYTES;
@@ -115,7 +115,7 @@ static maploc_status hold(ml_fetcher *fetcher, const ml_record *record, uint64_t
     fetcher->held = memory;
     fetcher->start = start;
     fetcher->end = end;
-    fetcher->inflated = if_deflated(record);
+    fetcher->inflated = if_compressed(record);
     return MAPLOC_OK;
 }
 
@@ -126,7 +126,7 @@ static uint64_t aligned_down(uint64_t number) {
 /* What is held of the first of these bytes is not read again. */
 static maploc_status hold_in_scratch(ml_fetcher *fetcher, const ml_record *record, uint64_t start,
                                      uint64_t end, maploc_error *error) {
-    bool direct = fetcher->direct && !record->deflated && end - start >= SMALLEST_DIRECT_READ;
+    bool direct = fetcher->direct && !record->compressed && end - start >= SMALLEST_DIRECT_READ;
     if (direct) start = aligned_down(start);
     size_t kept = held_from(fetcher, record, start);
     assert(kept < end - start);
@@ -210,7 +210,7 @@ static maploc_status read_record(ml_fetcher *fetcher, const ml_task *task, uint6
     uint64_t at = record->offset + start;
     if (task->overlaps && ml_fetcher_held(fetcher, task, task->start) < task->end - task->start)
         ML_TRY(hold_overlapping(fetcher, task, error));
-    if (!record->deflated && held_from(fetcher, record, at) < nbytes)
+    if (!record->compressed && held_from(fetcher, record, at) < nbytes)
         ML_TRY(share_read(fetcher, task, at, nbytes, place, error));
     if (held_from(fetcher, record, at) >= nbytes) {
         *bytes = fetcher->held + (at - fetcher->start);

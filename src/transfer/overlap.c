@@ -41,7 +41,7 @@ static void keep_together(ml_tasks *tasks) {
         ml_task *task = &tasks->items[i];
         const ml_record *record = task->piece->origin.record;
         if (record && record == task[-1].piece->origin.record &&
-            (record->deflated || (task->overlaps && task[-1].overlaps)))
+            (record->compressed || (task->overlaps && task[-1].overlaps)))
             task->gpu = task[-1].gpu;
     }
 }

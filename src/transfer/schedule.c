@@ -44,7 +44,7 @@ typedef struct open_job {
 static bool continues_range(const open_job *open, const ml_task *task) {
     const ml_task *first = open->job.first;
     const ml_record *record = task->piece->origin.record, *from = first->piece->origin.record;
-    if (record->deflated || from->deflated) return false;
+    if (record->compressed || from->compressed) return false;
     /* Tensors that share a read are copied out of it, unless all adjoin. A large one goes straight
      * to its place. */
     const ml_record *before = task[-1].piece->origin.record;
@@ -66,7 +66,7 @@ static bool continues_job(const open_job *open, const ml_task *task) {
     if (task->stage != before->stage || task->gpu != before->gpu) return false;
     if (record && record == before->piece->origin.record) {
         /* Only one thread can follow a deflate stream. */
-        if (record->deflated) return true;
+        if (record->compressed) return true;
         uint64_t overlap = open->reach - ml_min(open->reach, task->start);
         if (overlap > 0) return open->nbytes / LONGEST_CHAIN < ml_max(overlap, ML_JOB_BYTES);
     }
@@ -111,8 +111,8 @@ static bool deserves_direct(const ml_job *first, const ml_job *end) {
     for (ptrdiff_t i = 0; i < CACHE_SAMPLES; i++) {
         const ml_task *task = first[(end - first) * (2 * i + 1) / (2 * CACHE_SAMPLES)].first;
         const ml_record *record = task->piece->origin.record;
-        if (!record->deflated && ml_source_is_cold(record->source, record->offset + task->start,
-                                                   task->end - task->start))
+        if (!record->compressed && ml_source_is_cold(record->source, record->offset + task->start,
+                                                     task->end - task->start))
             return true;
     }
     return false;

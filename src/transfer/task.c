@@ -36,7 +36,7 @@ uint64_t ml_largest_task(const ml_record *record) {
 
 static bool is_plain_host_run(const ml_task *task) {
     const ml_record *record = task->piece->origin.record;
-    return record && !record->deflated && task->gpu == ML_NO_GPU && !task->axes &&
+    return record && !record->compressed && task->gpu == ML_NO_GPU && !task->axes &&
            !task->verify_only && !task->overlaps && !ml_converts(&task->piece->conversion);
 }
 

@@ -136,7 +136,7 @@ static maploc_status send_run(ml_worker *worker, const ml_task *task, maploc_err
 static bool can_read_into_slots(const ml_job *job) {
     uint64_t nbytes = 0;
     for (const ml_task *task = job->first; task < job->end; task++) {
-        if (task->piece->origin.record->deflated || task->overlaps) return false;
+        if (task->piece->origin.record->compressed || task->overlaps) return false;
         if (!task->verify_only && (task->axes || ml_converts(&task->piece->conversion)))
             return false;
         nbytes += task->end - task->start;

@@ -79,7 +79,7 @@ static void put_description(fields *out, const ml_zip_writer *writer, size_t nam
     const ml_record *entry = &writer->entry;
     put(out, needs_zip64(entry) ? ZIP64_VERSION : PLAIN_VERSION, 2);
     put(out, (writer->utf8_name ? UTF8_NAME : 0U) | (entry->stored_size ? HAS_DESCRIPTOR : 0), 2);
-    put(out, entry->deflated ? DEFLATE : 0, 2);
+    put(out, entry->compressed ? DEFLATE : 0, 2);
     put(out, 0, 2);
     put(out, FIRST_DAY, 2);
     put(out, entry->crc, 4);

@@ -37,7 +37,7 @@ static void check_read(ml_record_reader *reader, const ml_record *record, uint64
 static void overlapping_reads_do_not_start_again(void **state) {
     unsigned char *packed = malloc(CONTENT_BYTES);
     assert_non_null(packed);
-    ml_record record = {.size = CONTENT_BYTES, .stored_size = pack(packed), .deflated = true};
+    ml_record record = {.size = CONTENT_BYTES, .stored_size = pack(packed), .compressed = true};
     ml_source *source;
     maploc_error error;
     assert_ok(ml_source_adopt_memory(packed, record.stored_size, "packed", &source, &error), error);

@@ -40,7 +40,7 @@ static void check_nested(outer *in, const ml_record *record) {
     ml_contents contents;
     assert_ok(ml_read_nested(&in->reading, record, "inner.pt", &contents, &error), error);
     assert_ok(ml_reading_finish(&in->reading, &contents, &error), error);
-    assert_int_equal(in->index->sources.count, record->deflated ? 2 : 1);
+    assert_int_equal(in->index->sources.count, record->compressed ? 2 : 1);
     check_load(in->index);
 
     maploc_index *own;

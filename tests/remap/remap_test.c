@@ -40,7 +40,7 @@ static void assert_mappable(uint64_t alignment) {
     for (size_t i = 0; i < index->catalog->storages.count; i++) {
         const ml_record *record = &index->catalog->storages.items[i].record;
         if (record->size == 0) continue;
-        assert_false(record->deflated);
+        assert_false(record->compressed);
         assert_int_equal(record->offset % alignment, 0);
         assert_true(record->offset > end);
         end = record->offset + record->size;

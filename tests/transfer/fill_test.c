@@ -58,7 +58,7 @@ static int make_file(void **state) {
     file.stored = (ml_record){file.source, HEADER_BYTES, CONTENT_BYTES, CONTENT_BYTES, .crc = crc};
     file.deflated = (ml_record){file.source,   HEADER_BYTES + CONTENT_BYTES,
                                 CONTENT_BYTES, stream.total_out,
-                                .crc = crc,    .deflated = true};
+                                .crc = crc,    .compressed = true};
     return 0;
 }
 

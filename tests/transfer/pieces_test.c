@@ -56,7 +56,7 @@ static int make_files(void **state) {
     deflateInit2(&stream, 0, Z_DEFLATED, -MAX_WBITS, 8, Z_DEFAULT_STRATEGY);
     assert_int_equal(deflate(&stream, Z_FINISH), Z_STREAM_END);
     records[3].stored_size = stream.total_out;
-    records[3].deflated = true;
+    records[3].compressed = true;
     return deflateEnd(&stream);
 }
 

@@ -53,7 +53,7 @@ static ml_record record_of(const reader *in, const ml_listed_chunk *chunk) {
                        .offset = chunk->offset,
                        .size = chunk->length,
                        .stored_size = chunk->length,
-                       .deflated = chunk->zstd,
+                       .compressed = chunk->zstd,
                        .zstd = chunk->zstd};
 }
 

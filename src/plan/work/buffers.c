@@ -81,7 +81,7 @@ static const char *why_unmapped(const ml_buffer *buffer, size_t alignment) {
     if (buffer->address) return "it is bound to the caller's memory";
     if (!source->has_descriptor && !source->borrowed) return "its source cannot be mapped";
     if (record->chunk) return "it lies in chunks of a distributed checkpoint";
-    if (record->deflated) return "it is compressed in the file";
+    if (record->compressed) return "it is compressed in the file";
     if (ml_converts(&piece->conversion)) return "its values are converted as they are read";
     if (buffer->piece_count > 1 || piece->rank) return "it is sliced or rearranged as it is read";
     uint64_t address = (uintptr_t)source->memory + record->offset +
