@@ -5,6 +5,7 @@
  *     mpirun -n 4 mpi_layer s3://BUCKET/FOLDER LAYER
  */
 #include "common/linear.h"
+#include "common/mpi_ranks.h"
 #include "common/show.h"
 
 #include <math.h>
@@ -23,19 +24,6 @@ typedef struct layer {
     maploc_checkpoint *model;
     const maploc_tensor *weight, *bias;
 } layer;
-
-/* A rank that merely left would keep the others waiting. */
-static _Noreturn void stop(const char *message) {
-    fprintf(stderr, "%s\n", message);
-    MPI_Abort(MPI_COMM_WORLD, 1);
-    exit(1);
-}
-
-static void *allocate(size_t count, size_t size) {
-    void *memory = calloc(count + 1, size);
-    if (!memory) stop("out of memory");
-    return memory;
-}
 
 static void count_bytes(uint64_t nbytes, void *unused) {
     (void)unused;
@@ -80,13 +68,7 @@ static layer load_rows(const maploc_index *index, const char *name, maploc_devic
     maploc_policy_rank(policy, rank, world);
     maploc_policy_cast(policy, "layer", MAPLOC_FLOAT32, 0);
 
-    maploc_options options = MAPLOC_OPTIONS_INIT;
-    options.policy = policy;
-    maploc_error error;
-    layer rows = {.model = maploc_load_index(index, maploc_map_device(device), &options, &error)};
-    maploc_policy_free(policy);
-    if (!rows.model) stop(error.message);
-
+    layer rows = {.model = load_or_stop(index, device, policy)};
     rows.weight = maploc_find(rows.model, "layer.weight");
     rows.bias = maploc_find(rows.model, "layer.bias");
     if (!rows.weight || !rows.bias || rows.weight->ndim != 2 ||
@@ -137,10 +119,8 @@ static bool equals_single_process(const maploc_index *index, const char *name, c
 
 int main(int argc, char **argv) {
     if (argc != 3) return show_usage(argv[0], "CHECKPOINT LAYER");
-    int rank, world, threading;
-    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &threading);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &world);
+    int rank, world;
+    join_ranks(&argc, &argv, &rank, &world);
 
     maploc_error error;
     maploc_index *index = open_counted(argv[1], &error);

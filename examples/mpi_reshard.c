@@ -4,19 +4,13 @@
  *
  *     mpirun -n 3 mpi_reshard FILE LAYER
  */
+#include "common/mpi_ranks.h"
 #include "common/show.h"
 
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-/* A rank that merely left would keep the others waiting. */
-static _Noreturn void stop(const char *message) {
-    fprintf(stderr, "%s\n", message);
-    MPI_Abort(MPI_COMM_WORLD, 1);
-    exit(1);
-}
 
 /* Only now are the ranks' files opened, and only those that hold a part of these columns. */
 static maploc_checkpoint *load_columns(const maploc_index *index, const char *layer, int rank,
@@ -29,13 +23,7 @@ static maploc_checkpoint *load_columns(const maploc_index *index, const char *la
     maploc_policy_rank(policy, rank, world);
     maploc_policy_cast(policy, "layer.weight", MAPLOC_FLOAT32, 0);
 
-    maploc_options options = MAPLOC_OPTIONS_INIT;
-    options.policy = policy;
-    maploc_error error;
-    maploc_checkpoint *model =
-        maploc_load_index(index, maploc_map_device(maploc_cpu()), &options, &error);
-    maploc_policy_free(policy);
-    if (!model) stop(error.message);
+    maploc_checkpoint *model = load_or_stop(index, maploc_cpu(), policy);
     const maploc_tensor *weight = maploc_tensor_at(model, 0);
     if (weight->ndim != 2 || weight->dtype != MAPLOC_FLOAT32)
         stop("LAYER must name a linear layer");
@@ -44,8 +32,7 @@ static maploc_checkpoint *load_columns(const maploc_index *index, const char *la
 
 /* The weight times its part of the input cos 0, cos 1, cos 2..., which starts at `first`. */
 static double *multiply(const maploc_tensor *weight, int64_t first) {
-    double *y = calloc((size_t)weight->shape[0] + 1, sizeof *y);
-    if (!y) stop("out of memory");
+    double *y = allocate((size_t)weight->shape[0], sizeof *y);
     const float *values = weight->data;
     for (int64_t column = 0; column < weight->shape[1]; column++) {
         double x = cos((double)(first + column));
@@ -70,10 +57,8 @@ static bool equals_single_process(const maploc_index *index, const char *layer, 
 
 int main(int argc, char **argv) {
     if (argc != 3) return show_usage(argv[0], "FILE LAYER");
-    int rank, world, threading;
-    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &threading);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &world);
+    int rank, world;
+    join_ranks(&argc, &argv, &rank, &world);
 
     maploc_error error;
     maploc_index *index = maploc_open(argv[1], NULL, &error);
