@@ -217,6 +217,9 @@ static void a_folder_of_ranks_needs_them_all(void **state) {
         file_named(cases[i][1])->name[0] = '\0';
         assert_refused(MAPLOC_ERROR_CORRUPT, "gap", "tensor \"", cases[i][1]);
     }
+    hold("dcp-hugging-face");
+    file_named(HUB_RANK(1))->nbytes = 0; /* as a save leaves it that fails */
+    assert_refused(MAPLOC_ERROR_NOT_CHECKPOINT, HUB_RANK(1), "empty");
     hold("ranks-partial");
     assert_refused(MAPLOC_ERROR_UNSUPPORTED, "\"sum\"", TORCH_RANK(0), "partial sum");
 }

@@ -290,9 +290,10 @@ static maploc_status name_after_folder(ml_reading *reading, const ml_source *fir
 maploc_status ml_read_ranks(ml_reading *reading, const ml_source *first, const ml_rank_files *files,
                             ml_contents *contents, maploc_error *error) {
     maploc_status status = ml_read_file(reading, first, first->name, contents, error);
-    if (status != MAPLOC_OK && status != MAPLOC_ERROR_NOT_CHECKPOINT) return status;
-    bool is_rank = reading->has_rank_shards;
-    if (status != MAPLOC_OK || !(is_rank || ml_is_hugging_face_rank(files->names.items[0]))) {
+    bool is_named_rank = ml_is_hugging_face_rank(files->names.items[0]);
+    if (status != MAPLOC_OK && (is_named_rank || status != MAPLOC_ERROR_NOT_CHECKPOINT))
+        return status;
+    if (status != MAPLOC_OK || !(is_named_rank || reading->has_rank_shards)) {
         if (files->otherwise.code == MAPLOC_OK) return status;
         *error = files->otherwise;
         ML_TRY(name_after_folder(reading, first, error));
