@@ -7,12 +7,13 @@
 #include <curl/curl.h>
 #include <stdbool.h>
 
-#define ML_CURL_FUNCTIONS(X)                                                                       \
-    X(easy_cleanup)                                                                                \
-    X(easy_getinfo) X(easy_init) X(easy_reset) X(easy_setopt) X(easy_strerror) X(free) X(getdate)  \
-        X(global_init) X(multi_add_handle) X(multi_cleanup) X(multi_info_read) X(multi_init)       \
-            X(multi_perform) X(multi_poll) X(multi_remove_handle) X(slist_append)                  \
-                X(slist_free_all) X(url) X(url_cleanup) X(url_get) X(url_set)
+/* clang-format off */
+#define ML_CURL_FUNCTIONS(X) \
+    X(easy_cleanup) X(easy_getinfo) X(easy_init) X(easy_reset) X(easy_setopt) X(easy_strerror) \
+    X(free) X(getdate) X(global_init) X(multi_add_handle) X(multi_cleanup) X(multi_info_read) \
+    X(multi_init) X(multi_perform) X(multi_poll) X(multi_remove_handle) X(slist_append) \
+    X(slist_free_all) X(url) X(url_cleanup) X(url_get) X(url_set)
+/* clang-format on */
 
 typedef struct ml_curl_table {
 #define ML_CURL_FIELD(name) __typeof__(curl_##name) *(name);

@@ -97,8 +97,8 @@ static maploc_status move_windows(relay *r, maploc_error *error) {
 
 static maploc_status report_overflows(const ml_cursor *cursor, maploc_report *report,
                                       maploc_error *error) {
-    for (const ml_cursor_tensor *each = cursor->tensors; each < cursor->tensors + cursor->count;
-         each++) {
+    for (size_t i = 0; i < cursor->count; i++) {
+        const ml_cursor_tensor *each = &cursor->tensors[i];
         if (each->overflows == 0) continue;
         const maploc_tensor *tensor = each->tensor;
         maploc_finding finding = {MAPLOC_FINDING_OVERFLOW, MAPLOC_WARNING, .name = tensor->name,

@@ -10,9 +10,9 @@ static void layouts_go_in_large_copies(void **state) {
             load_quantized(index, steps, (maploc_options)MAPLOC_OPTIONS_INIT);
         uint64_t copies = sim_look().copies - before.copies;
         uint64_t rows = sim_look().copied_rows - before.copied_rows;
-                      assert_in_range(copies, 1, find(model, "a")->nbytes / (128 * KIB));
-                      assert_in_range(rows, 1, find(model, "a")->nbytes / 256);
-                      maploc_close(model);
+        assert_in_range(copies, 1, find(model, "a")->nbytes / (128 * KIB));
+        assert_in_range(rows, 1, find(model, "a")->nbytes / 256);
+        maploc_close(model);
     }
     maploc_index_close(index);
 }
