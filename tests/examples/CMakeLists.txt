@@ -19,7 +19,12 @@ endif()
 
 # Open MPI is not built for ThreadSanitizer.
 if(TARGET example_mpi_layer AND MPIEXEC_EXECUTABLE AND NOT MAPLOC_SANITIZE MATCHES thread)
-  set(mpirun EXAMPLES_MPIRUN=${MPIEXEC_EXECUTABLE})
+  add_library(mpi_loopback MODULE loopback.c)
+  target_compile_definitions(mpi_loopback PRIVATE _DEFAULT_SOURCE)
+  target_compile_options(mpi_loopback PRIVATE ${MAPLOC_WARNINGS} -fno-sanitize=all)
+  target_link_options(mpi_loopback PRIVATE -fno-sanitize=all)
+  add_dependencies(example_mpi_layer mpi_loopback)
+  set(mpirun EXAMPLES_MPIRUN=${MPIEXEC_EXECUTABLE} EXAMPLES_LOOPBACK=$<TARGET_FILE:mpi_loopback>)
   add_example_test(mpi ${Python3_EXECUTABLE} mpi)
   set_property(TEST examples_mpi APPEND PROPERTY ENVIRONMENT ${mpirun})
 endif()

@@ -15,6 +15,7 @@ BUNDLED, BLOCKS, BLOCKS_NEXT = (EXAMPLES / "model" / name for name in ("bundled.
 EXPECTED = json.loads((HERE / "expected.json").read_text())
 GPUS = len(re.findall(r"\d+", os.environ.get("MAPLOC_SIMULATED_GPUS", "")))
 LOCAL_ONLY = {
+    "LD_PRELOAD": os.environ.get("EXAMPLES_LOOPBACK", ""),  # see loopback.c
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_plm": "isolated",

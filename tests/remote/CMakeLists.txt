@@ -26,8 +26,8 @@ foreach(name loading convert faults secrets real_servers)
   set_property(TEST remote_${name}_test PROPERTY ENVIRONMENT MAPLOC=$<TARGET_FILE:maploc_program>)
 endforeach()
 set_property(TEST remote_real_servers_test PROPERTY LABELS slow)
-if(TARGET example_mpi_layer AND MPIEXEC_EXECUTABLE AND MAPLOC_TORCH_PYTHON)
+if(TARGET mpi_loopback AND MAPLOC_TORCH_PYTHON)
   set_property(TEST remote_real_servers_test APPEND PROPERTY ENVIRONMENT
                EXAMPLES_BIN=$<TARGET_FILE_DIR:example_mpi_layer> EXAMPLES_MPIRUN=${MPIEXEC_EXECUTABLE}
-               MAPLOC_TORCH_PYTHON=${MAPLOC_TORCH_PYTHON})
+               EXAMPLES_LOOPBACK=$<TARGET_FILE:mpi_loopback> MAPLOC_TORCH_PYTHON=${MAPLOC_TORCH_PYTHON})
 endif()
