@@ -32,7 +32,8 @@ need_minio() {
     local version=2025.01.20
     program=$cache/minio-$version/bin/minio
     [[ ! -x $program ]] || return 0
-    has_command micromamba || die "Install micromamba, which fetches MinIO from conda-forge."
+    has_command micromamba ||
+        die "Put conda-forge's micromamba on the PATH, or its MinIO at $program, then run this again."
     quietly micromamba create --yes --prefix "$cache/minio-$version" --override-channels \
         --channel conda-forge "minio-server=$version"
 }
