@@ -184,8 +184,9 @@ static maploc_status find_stretches(reader *in, size_t dim) {
 static maploc_status add_box(reader *in, const ml_saved_tensor *local, uint64_t choice) {
     size_t ndim = local->ndim;
     ML_TRY(ml_limit_spend(&in->reading->limits, ML_LIMIT_VALUES, 4 + ndim, in->error));
-    int64_t *start = ML_NEW(in->reading->arena, int64_t, 2 * ndim), *shape = start + ndim;
+    int64_t *start = ML_NEW(in->reading->arena, int64_t, 2 * ndim);
     if (!start) return ml_fail_memory(in->error);
+    int64_t *shape = start + ndim;
     ml_saved_shard shard = {.view = *local, .start = start, .file = in->file};
     shard.view.shape = shape;
     for (size_t i = 0; i < ndim; choice /= in->dims[i++].count) {
