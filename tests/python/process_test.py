@@ -63,6 +63,8 @@ class Process(Case):
 
     def test_ctrl_c_stops_a_load(self):
         """The server holds an answer back, while opening or among the weights, until the load has ended."""
+        # A job in the background starts with the signal ignored.
+        self.addCleanup(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
         data = writing.saved(torch.ones(6_000_000))
         for held in [0, len(data) // 2]:
             ended, gave_up = threading.Event(), []
