@@ -15,7 +15,11 @@
  *    13 SET_ITEMS (0, 1, 12)
  *
  * The steps come from an untrusted file. They may name any function, with any arguments: call only
- * what you know to be harmless, and check that each tensor lies inside its storage.
+ * what you know to be harmless, and check that each tensor lies inside its storage. The library
+ * has proved that only for the tensors that its index lists.
+ *
+ * Later versions may add kinds of step, for what this one refuses; fail on one that you do not
+ * know. maploc_object and maploc_stored may grow at their ends. maploc_step keeps its size.
  */
 #ifndef MAPLOC_OBJECT_H
 #define MAPLOC_OBJECT_H
@@ -91,8 +95,8 @@ typedef struct maploc_object {
 /* Whether the checkpoint is one pickled Python object, as torch.save and pickle.dump write it. */
 MAPLOC_API bool maploc_index_has_object(const maploc_index *index);
 
-/* Reads its pickle again. The result outlives the index, and the caller frees it. Of the options,
- * only `verify` and the limits apply. */
+/* Reads its pickle again. The caller frees the result, before or after closing the index. Of the
+ * options, only `verify` and the limits apply. */
 MAPLOC_API maploc_object *maploc_read_object(const maploc_index *index,
                                              const maploc_options *options, maploc_error *error);
 MAPLOC_API void maploc_object_free(maploc_object *object);

@@ -6,7 +6,7 @@ A call runs a stand-in from a table or something that the user has allowed, and 
 
 import collections
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ._framework import is_installed
@@ -20,6 +20,10 @@ _TYPES: list[type] = [dict, list, tuple, set, frozenset, bytes, bytearray, compl
 _TYPES += [collections.OrderedDict, collections.Counter, collections.defaultdict, collections.deque]
 _CONSTANTS = {f"{kind.__module__}.{kind.__name__}": kind for kind in _TYPES}
 _FILLABLE = (dict, collections.OrderedDict, collections.Counter, collections.defaultdict)
+# Python frees these two by recursion, and does not guard its stack there.
+_LINKS = (collections.deque, collections.defaultdict)
+_MOST_LINKS = 10_000
+_SUBCLASS_FUNCTIONS = ("torch._tensor._rebuild_from_type", "torch._tensor._rebuild_from_type_v2")
 _NUMPY_NUMBER = re.compile(r"[biufc]\d{1,2}")
 
 
@@ -84,6 +88,7 @@ class Builder:
         self.functions = _FUNCTIONS | framework.functions(placement.target)
         self.dense = self.functions["torch._utils._rebuild_tensor_v2"]
         self.inert: set[str] = set()
+        self.links: set[int] = set()  # the ids of the _LINKS that hold another
 
     def find(self, name: str) -> Any:
         module, dot, last = name.rpartition(".")
@@ -126,15 +131,14 @@ class Builder:
             self.typed[key] = self.framework.typed(self.untyped[position], dtype, first, nbytes)
         return self.typed[key]
 
-    def _dense_tensor(self, stored: tuple[int, int, int, str], offset: int, shape: Any, stride: Any, *rest: Any) -> Any:
-        """Most tensors cover their storage, and are made faster without an object for it."""
-        position, first, nbytes, dtype = stored
-        if not (first or offset or len(rest) != 2 or position in self.untyped or position in self.wholes):
-            tensor = self.framework.whole(self.memories[position], nbytes, dtype, shape, stride, rest[0])
+    def whole(self, position: int, nbytes: int, dtype: str, shape: Any, stride: Any, grad: Any) -> Any:
+        """A tensor that is known to cover `nbytes`. Most do, and are made faster without an object for the storage."""
+        if position not in self.untyped and position not in self.wholes:
+            tensor = self.framework.whole(self.memories[position], nbytes, dtype, shape, stride, grad)
             if tensor is not None:
                 self.wholes[position] = tensor
                 return tensor
-        return self.dense(self.storage(*stored), offset, shape, stride, *rest)
+        return self.dense(self.storage(position, 0, nbytes, dtype), 0, shape, stride, grad)
 
     def array(self, data: bytearray, dtype: str, shape: tuple[int, ...], stride: tuple[int, ...]) -> Any:
         if not is_installed("numpy"):
@@ -146,15 +150,19 @@ class Builder:
 
     def call(self, function: Any, arguments: tuple[Any, ...]) -> Any:
         stand_in = self.stand_ins.get(id(function))
-        if stand_in is self.dense and type(arguments[0]) is tuple:
-            return self._dense_tensor(*arguments)
+        if stand_in is collections.deque:
+            made = stand_in(*arguments)
+            self._count_link(made, made)
+            return made
         if stand_in is not None:
             return stand_in(*arguments)
         if id(function) in self.trusted:
             return function(*arguments)
         name = function.name if isinstance(function, Global) else None
-        if name in ("torch._tensor._rebuild_from_type", "torch._tensor._rebuild_from_type_v2"):
+        if name in _SUBCLASS_FUNCTIONS:
             inner, kind, inner_arguments, state = arguments
+            if type(inner_arguments) is not tuple or (isinstance(inner, Global) and inner.name in _SUBCLASS_FUNCTIONS):
+                raise ValueError("a subclass of Tensor is not spelt as PyTorch spells it")
             self._note(kind)
             return self.framework.subclass(self.call(inner, inner_arguments), kind, state)
         if name == "copyreg.__newobj__":
@@ -185,7 +193,15 @@ class Builder:
     def _is_allowed_instance(self, target: Any) -> bool:
         return id(type(target)) in self.trusted or any(type(target) is kind for kind in self.allowed.values())
 
+    def _count_link(self, target: Any, items: Iterable[Any]) -> None:
+        """No chain is longer than the number of all links."""
+        if type(target) in _LINKS and any(type(item) in _LINKS for item in items):
+            self.links.add(id(target))
+            if len(self.links) > _MOST_LINKS:
+                raise ValueError(f"more than {_MOST_LINKS} deques and defaultdicts have others nested in them")
+
     def add_items(self, target: Any, items: tuple[Any, ...]) -> None:
+        self._count_link(target, items)
         if type(target) is set:
             target.update(items)
         elif type(target) is Object:
@@ -196,6 +212,7 @@ class Builder:
             raise TypeError(f"items are appended to a {type(target).__name__}")
 
     def set_items(self, target: Any, items: tuple[Any, ...]) -> None:
+        self._count_link(target, items)
         if type(target) is Object:
             target = target.entries_
         elif type(target) not in _FILLABLE and not self._is_allowed_instance(target):

@@ -1,6 +1,7 @@
 """What a load needs from the library whose tensors it makes."""
 
 import importlib.util
+import operator
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -14,6 +15,14 @@ FrameworkName: TypeAlias = Literal["torch", "numpy", "dlpack"]
 
 def dlpack_device(device: str) -> tuple[int, int]:
     return (1, 0) if device == "cpu" else (2, int(device.partition(":")[2]))
+
+
+def check_inside(length: int, offset: Any, shape: Any, stride: Any) -> None:
+    """Raises unless the tensor lies within a storage of that many elements."""
+    first, lengths, steps = operator.index(offset), [*map(operator.index, shape)], [*map(operator.index, stride)]
+    last = first + sum((count - 1) * step for count, step in zip(lengths, steps, strict=True))
+    if min(first, *lengths, *steps, 0) < 0 or (last >= length and all(lengths)):
+        raise ValueError("a tensor reaches outside its storage")
 
 
 class Framework(ABC):
@@ -41,7 +50,7 @@ class Framework(ABC):
         """The dtype, the class or the like that has this name in a pickle; else None."""
 
     def whole(self, memory: "_core.Memory", nbytes: int, dtype: str, shape: Any, stride: Any, grad: bool) -> Any:
-        """A shortcut to a tensor that covers the memory and has untyped_storage(); None where there is none."""
+        """A shortcut to a tensor that covers `nbytes` and has untyped_storage(); None where there is none."""
         return None
 
     def subclass(self, tensor: Any, kind: Any, state: Any) -> Any:

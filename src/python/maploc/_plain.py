@@ -1,15 +1,15 @@
 """Tensors without PyTorch: NumPy arrays, or objects that any framework takes through DLPack."""
 
-import math
 import operator
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from . import _core
 from ._errors import Error
-from ._framework import Framework, dlpack_device
+from ._framework import Framework, check_inside, dlpack_device
 from ._inert import Global, Object
 
 _NUMPY_DTYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|complex(64|128)")
@@ -83,10 +83,10 @@ class Plain(Framework):
 
     def tensor(self, typed: Tensor, offset: int, shape: Any, stride: Any) -> Any:
         offset, shape, stride = operator.index(offset), tuple(map(int, shape)), tuple(map(int, stride))
-        last = offset + sum((length - 1) * step for length, step in zip(shape, stride, strict=True))
-        has_data = math.prod(shape) > 0 and typed.device != "meta"
-        if typed.stride != (1,) or min(offset, *shape, *stride, 0) < 0 or (has_data and last >= typed.shape[0]):
-            raise ValueError("a tensor reaches outside its storage")
+        if typed.stride != (1,):
+            raise ValueError("a tensor is given in place of a storage")
+        check_inside(sys.maxsize if typed.device == "meta" else typed.shape[0], offset, shape, stride)
+        has_data = all(shape) and typed.device != "meta"
         address = typed._address + offset * _core.dtype_size(typed.dtype) if has_data else 0
         tensor = replace(typed, shape=shape, stride=stride, _address=address)
         if not (self.as_numpy and tensor.device == "cpu" and _NUMPY_DTYPES.fullmatch(tensor.dtype)):
@@ -140,7 +140,7 @@ class Plain(Framework):
 
         return {
             "torch.Size": lambda lengths: tuple(map(operator.index, lengths)),
-            "torch.device": lambda kind, index=None: str(kind) if index is None else f"{kind}:{index}",
+            "torch.device": lambda kind, index=None: f"{kind:s}" if index is None else f"{kind:s}:{index:d}",
             "torch.nn.parameter.Parameter": first,
             "torch._utils._rebuild_tensor": tensor_v2,
             "torch._utils._rebuild_tensor_v2": tensor_v2,

@@ -3,6 +3,7 @@
 import functools
 import mmap
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,12 +11,14 @@ import torch
 
 from . import _core
 from ._errors import Error
-from ._framework import Framework, dlpack_device
+from ._framework import Framework, check_inside, dlpack_device, is_installed
 from ._inert import Global, Object
 
 _BYTE = (1, 8, 1)  # DLPack's uint8
 _COMMON_DTYPES = {"float32": (2, 32, 1), "float16": (2, 16, 1), "bfloat16": (4, 16, 1), "int64": (0, 64, 1)}
 _LIBRARY_DEVICES = re.compile(r"cpu(:\d+)?|meta|cuda:\*|auto|balanced|round-robin|.*=.*")
+_PACKING = {torch.quint4x2: 2, torch.quint2x4: 4}
+_SETTINGS = "torch.utils.serialization"
 _NEVER_ALLOWED = {"os", "posix", "nt", "sys", "traceback", "linecache"}
 _new_storage: Callable[..., torch.UntypedStorage] = torch.UntypedStorage
 _BIT_FLIPS = {"conj": torch._C._set_conj, "neg": torch._C._set_neg}
@@ -73,7 +76,13 @@ def library_reaches(device: torch.device) -> bool:
     return device.type == "cpu" or (device.type == "cuda" and not torch.version.hip and _core.gpu_count() > 0)
 
 
+def _check_inside(untyped: Any, dtype: torch.dtype, offset: int, shape: Any, stride: Any) -> None:
+    """PyTorch would grow a storage of its own, and so show memory that nothing has written."""
+    check_inside(untyped.nbytes() // dtype.itemsize * _PACKING.get(dtype, 1), offset, shape, stride)
+
+
 def _view(untyped: Any, dtype: torch.dtype, offset: int, shape: Any, stride: Any) -> torch.Tensor:
+    _check_inside(untyped, dtype, offset, shape, stride)
     return torch.empty(0, dtype=dtype, device=untyped.device).set_(untyped, offset, shape, stride)
 
 
@@ -125,8 +134,15 @@ def _parameter(data: Any = None, requires_grad: bool = True, hooks: Any = None, 
 def _quantized(typed: Any, offset: int, shape: Any, stride: Any, quantizer: Any, *rest: Any) -> Any:
     if isinstance(quantizer, float):  # PyTorch 1.2 has the scale and the zero point as arguments
         quantizer = (torch.per_tensor_affine, quantizer, rest[0])
+    _check_inside(typed._untyped_storage, typed.dtype, offset, shape, stride)
     rebuild: Callable[..., Any] = torch._utils._rebuild_qtensor
     return rebuild(typed, offset, shape, stride, quantizer, False, None)
+
+
+def _layout(name: str) -> Any:
+    if not isinstance(name, str):
+        raise TypeError(f"a layout is named by a {type(name).__name__}")
+    return _constants().get(name, Global(name))
 
 
 def _sparse(layout: torch.layout, parts: tuple[Any, ...]) -> torch.Tensor:
@@ -142,10 +158,11 @@ def _sparse(layout: torch.layout, parts: tuple[Any, ...]) -> torch.Tensor:
 
 
 def _nested(buffer: torch.Tensor, shapes: torch.Tensor, strides: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
-    shapes, strides, offsets = shapes.cpu(), strides.cpu(), offsets.cpu()
-    for shape, stride, offset in zip(shapes.tolist(), strides.tolist(), offsets.tolist(), strict=True):
-        buffer.as_strided(shape, stride, offset)  # raises if the part lies outside
-    return torch._nested_view_from_buffer(buffer, shapes, strides, offsets)
+    # Through the class, since a file can give a tensor attributes that hide its methods.
+    parts = [torch.Tensor.cpu(part) for part in (shapes, strides, offsets)]
+    for shape, stride, offset in zip(*map(torch.Tensor.tolist, parts), strict=True):
+        torch.as_strided(buffer, shape, stride, offset)  # raises if the part lies outside
+    return torch._nested_view_from_buffer(buffer, *parts)
 
 
 class Torch(Framework):
@@ -153,6 +170,9 @@ class Torch(Framework):
         self.allocator = Allocator()
 
     def refuse_settings(self, mapping: bool) -> None:
+        # Asking would import their module, which takes as long as loading 20 MB. Before 2.6 they have none.
+        if _SETTINGS not in sys.modules and is_installed(_SETTINGS):
+            return
         settings = torch.serialization
         if settings.get_default_load_endianness() == settings.LoadEndianness.BIG:
             raise Error("maploc reads a file without a byte order as little-endian; undo set_default_load_endianness")
@@ -201,11 +221,7 @@ class Torch(Framework):
         loan, address, held, device, _ = memory
         if loan is None or device != "cpu" or held != nbytes or dtype not in _COMMON_DTYPES:
             return None
-        if type(shape) is not tuple or type(stride) is not tuple or len(shape) != len(stride):
-            return None
         tensor = torch._C._from_dlpack(_core.lend(loan, address, (1, 0), _COMMON_DTYPES[dtype], shape, stride))
-        if tensor.nbytes != nbytes or not tensor.is_contiguous():
-            return None
         return tensor.requires_grad_() if grad else tensor
 
     def typed(self, untyped: Any, dtype: str, first: int, nbytes: int | None) -> Any:
@@ -255,7 +271,7 @@ class Torch(Framework):
             "torch.Size": torch.Size,
             "torch.device": torch.device,
             "torch.nn.parameter.Parameter": _parameter,
-            "torch.serialization._get_layout": lambda name: _constants().get(name, Global(name)),
+            "torch.serialization._get_layout": _layout,
             "torch._utils._rebuild_tensor": _tensor_v2,
             "torch._utils._rebuild_tensor_v2": _tensor_v2,
             "torch._utils._rebuild_tensor_v3": _tensor_v3,
@@ -277,7 +293,7 @@ class Torch(Framework):
             inert.state_ = state
             return inert
         if not issubclass(kind, torch.Tensor):
-            raise TypeError(f"{kind} is no class of tensors")
+            raise TypeError("the class of a tensor is no subclass of Tensor")
         if type(tensor) is not kind:
             tensor = tensor.as_subclass(kind)
         if type(tensor).__setstate__ is torch.Tensor.__setstate__:
