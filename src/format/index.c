@@ -71,6 +71,7 @@ maploc_status ml_index_check_loadable(const maploc_index *index, maploc_error *e
 
 void ml_index_release(maploc_index *index) {
     if (!index || !ml_release(&index->shared)) return;
+    ml_arena_free(&index->directory.arena);
     for (size_t i = index->origin != NULL; i < index->sources.count; i++)
         ml_source_close(index->sources.items[i]);
     ml_index_release(index->origin);

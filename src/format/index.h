@@ -4,6 +4,7 @@
 
 #include "catalog/catalog.h"
 #include "format/format.h"
+#include "format/zip/directory.h"
 
 typedef struct ml_extent {
     uint64_t offset, size;
@@ -17,6 +18,9 @@ struct maploc_index {
     ml_extent legacy_pickle; /* in a legacy file: the one pickle that holds the saved object */
     const char *unloadable;  /* why its values can be read but it cannot be loaded; else NULL */
     maploc_index *origin;    /* the index that owns the first source; NULL if this one does */
+
+    /* Of a zip that is one object, which maploc_read_object reads again; else empty. */
+    ml_zip_directory directory;
 };
 
 struct ml_rank_files;

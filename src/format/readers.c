@@ -147,11 +147,19 @@ static maploc_status read_by_content(ml_reading *reading, const ml_source *sourc
     ml_input input = {.source = source, .path = path, .head = head};
     if (!is_zip(&input)) return read_input(reading, &input, contents, error);
 
-    ML_TRY(ml_zip_open(source, &reading->limits, reading->options->verify, &input.zip, error));
+    maploc_index *index = reading->index;
+    bool is_first = index && index->sources.count > 0 && index->sources.items[0] == source;
+    const ml_zip_directory *kept = is_first && index->origin ? &index->origin->directory : NULL;
+    ML_TRY(ml_zip_open_with(kept, source, &reading->limits, reading->options->verify, &input.zip,
+                            error));
     maploc_status status = read_input(reading, &input, contents, error);
     if (status == MAPLOC_OK && reading->damage.code == MAPLOC_OK)
         status = ml_zip_check_names(input.zip, error);
-    ml_zip_close(input.zip);
+    if (status == MAPLOC_OK && is_first && contents->format->one_object &&
+        !index->directory.entries)
+        ml_zip_close_to_directory(input.zip, &index->directory);
+    else
+        ml_zip_close(input.zip);
     return status;
 }
 

@@ -24,7 +24,8 @@ struct ml_zip {
     ml_limits *limits;
     maploc_verify verify;
     ml_arena arena;
-    ml_zip_entry *entries;
+    ml_zip_directory own; /* empty where it was opened with one */
+    const ml_zip_entry *entries;
     header *headers;
     size_t count;
 
@@ -37,15 +38,20 @@ struct ml_zip {
     ml_lookahead end, window; /* on the directory and what precedes it; on other headers */
 };
 
-maploc_status ml_zip_open(const ml_source *source, ml_limits *limits, maploc_verify verify,
-                          ml_zip **zip, maploc_error *error) {
+maploc_status ml_zip_open_with(const ml_zip_directory *kept, const ml_source *source,
+                               ml_limits *limits, maploc_verify verify, ml_zip **zip,
+                               maploc_error *error) {
     ml_zip *made = *zip = calloc(1, sizeof *made);
     if (!made) return ml_fail_memory(error);
     made->limits = limits;
     made->verify = verify;
     made->end.source = made->window.source = source;
+    ml_zip_directory *own = &made->own;
     maploc_status status =
-        ml_zip_read_directory(&made->end, &made->arena, &made->entries, &made->count, error);
+        kept ? MAPLOC_OK
+             : ml_zip_read_directory(&made->end, &own->arena, &own->entries, &own->count, error);
+    made->entries = (kept ? kept : own)->entries;
+    made->count = (kept ? kept : own)->count;
     if (status == MAPLOC_OK && !(made->headers = ML_NEW(&made->arena, header, made->count)))
         status = ml_fail_memory(error);
     if (status == MAPLOC_OK) {
@@ -57,8 +63,20 @@ maploc_status ml_zip_open(const ml_source *source, ml_limits *limits, maploc_ver
     return status;
 }
 
+maploc_status ml_zip_open(const ml_source *source, ml_limits *limits, maploc_verify verify,
+                          ml_zip **zip, maploc_error *error) {
+    return ml_zip_open_with(NULL, source, limits, verify, zip, error);
+}
+
+void ml_zip_close_to_directory(ml_zip *zip, ml_zip_directory *kept) {
+    *kept = zip->own;
+    zip->own = (ml_zip_directory){0};
+    ml_zip_close(zip);
+}
+
 void ml_zip_close(ml_zip *zip) {
     if (!zip) return;
+    ml_arena_free(&zip->own.arena);
     ml_table_free(&zip->named);
     ml_arena_free(&zip->arena);
     ml_lookahead_free(&zip->end);

@@ -11,6 +11,14 @@ maploc_status ml_zip_open(const ml_source *source, ml_limits *limits, maploc_ver
                           ml_zip **zip, maploc_error *error);
 void ml_zip_close(ml_zip *zip);
 
+/* Opening is mostly libzip's reading of the directory. So the first of these closes the archive but
+ * for that, and the second opens the same source with it, which must then outlast the archive.
+ * With NULL for it, that is ml_zip_open. */
+void ml_zip_close_to_directory(ml_zip *zip, ml_zip_directory *kept);
+maploc_status ml_zip_open_with(const ml_zip_directory *kept, const ml_source *source,
+                               ml_limits *limits, maploc_verify verify, ml_zip **zip,
+                               maploc_error *error);
+
 /* Opens the archive of an index whose format has a landmark once more, within its folder. */
 maploc_status ml_index_open_zip(const maploc_index *index, ml_limits *limits, maploc_verify verify,
                                 ml_zip **zip, maploc_error *error);

@@ -21,6 +21,12 @@ typedef struct ml_zip_entry {
     bool encrypted, had_backslash;
 } ml_zip_entry;
 
+typedef struct ml_zip_directory {
+    ml_arena arena; /* holds the entries and their names */
+    ml_zip_entry *entries;
+    size_t count;
+} ml_zip_directory;
+
 /* The entries and their names lie in the arena. Afterwards `window` mostly still holds the bytes
  * before the directory, where PyTorch puts its last small entries. */
 maploc_status ml_zip_read_directory(ml_lookahead *window, ml_arena *arena, ml_zip_entry **entries,

@@ -170,7 +170,7 @@ class Torch(Framework):
         self.allocator = Allocator()
 
     def refuse_settings(self, mapping: bool) -> None:
-        # Asking would import their module, which takes as long as loading 20 MB. Before 2.6 they have none.
+        # Asking would import their module, which takes milliseconds. Before 2.6 they have none.
         if _SETTINGS not in sys.modules and is_installed(_SETTINGS):
             return
         settings = torch.serialization
