@@ -151,7 +151,7 @@ class Builder:
     def call(self, function: Any, arguments: tuple[Any, ...]) -> Any:
         stand_in = self.stand_ins.get(id(function))
         if stand_in is collections.deque:
-            made = stand_in(*arguments)
+            made: Any = stand_in(*arguments)
             self._count_link(made, made)
             return made
         if stand_in is not None:

@@ -2,7 +2,6 @@
 
 import functools
 import mmap
-import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +15,9 @@ from ._inert import Global, Object
 
 _BYTE = (1, 8, 1)  # DLPack's uint8
 _COMMON_DTYPES = {"float32": (2, 32, 1), "float16": (2, 16, 1), "bfloat16": (4, 16, 1), "int64": (0, 64, 1)}
-_LIBRARY_DEVICES = re.compile(r"cpu(:\d+)?|meta|cuda:\*|auto|balanced|round-robin|.*=.*")
+_LIBRARY_DEVICES = {"cpu", "meta", "cuda:*", "auto", "balanced", "round-robin"}
+_KINDS: list[Any] = [*torch._tensor_classes, torch.Tensor, torch.Size, torch.device, torch.nn.Parameter]
+_CLASSES = {f"{kind.__module__}.{kind.__name__}": kind for kind in _KINDS}
 _PACKING = {torch.quint4x2: 2, torch.quint2x4: 4}
 _SETTINGS = "torch.utils.serialization"
 _NEVER_ALLOWED = {"os", "posix", "nt", "sys", "traceback", "linecache"}
@@ -24,22 +25,16 @@ _new_storage: Callable[..., torch.UntypedStorage] = torch.UntypedStorage
 _BIT_FLIPS = {"conj": torch._C._set_conj, "neg": torch._C._set_neg}
 
 
-@functools.cache
-def _constants() -> dict[str, Any]:
-    kinds = (torch.dtype, torch.qscheme, torch.layout, torch.memory_format)
-    found: dict[str, Any] = {f"torch.{name}": value for name, value in vars(torch).items() if isinstance(value, kinds)}
-    found |= {f"{kind.__module__}.{kind.__name__}": kind for kind in torch._tensor_classes}
-    return found | {
-        "torch.Tensor": torch.Tensor,
-        "torch.Size": torch.Size,
-        "torch.device": torch.device,
-        "torch.nn.parameter.Parameter": torch.nn.Parameter,
-    }
+def _constant(name: str) -> Any:
+    # Unlike getattr, vars never makes PyTorch import a module.
+    value = vars(torch).get(name.removeprefix("torch.")) if name.startswith("torch.") else None
+    is_constant = type(value) in (torch.dtype, torch.qscheme, torch.layout, torch.memory_format)
+    return value if is_constant else _CLASSES.get(name)
 
 
 @functools.cache
 def _dtype(name: str) -> torch.dtype:
-    dtype = _constants().get(f"torch.{name}")
+    dtype = _constant(f"torch.{name}")
     if not isinstance(dtype, torch.dtype):
         raise Error(f"PyTorch {torch.__version__} has no dtype {name}; use a newer one, or cast it with a policy")
     return dtype
@@ -142,7 +137,7 @@ def _quantized(typed: Any, offset: int, shape: Any, stride: Any, quantizer: Any,
 def _layout(name: str) -> Any:
     if not isinstance(name, str):
         raise TypeError(f"a layout is named by a {type(name).__name__}")
-    return _constants().get(name, Global(name))
+    return _constant(name) or Global(name)
 
 
 def _sparse(layout: torch.layout, parts: tuple[Any, ...]) -> torch.Tensor:
@@ -191,7 +186,7 @@ class Torch(Framework):
         return f"cuda:{torch.cuda.current_device()}" if device == "cuda" and torch.cuda.is_available() else device
 
     def takes_over(self, device: str) -> bool:
-        if _LIBRARY_DEVICES.fullmatch(device):
+        if device in _LIBRARY_DEVICES or device.startswith("cpu:") or "=" in device:
             return False
         if device.startswith("cuda") and (not torch.cuda.is_available() or library_reaches(torch.device("cuda"))):
             return False
@@ -240,7 +235,7 @@ class Torch(Framework):
         return _quantized(typed, offset, shape, stride, (scheme, *quantizer))
 
     def constant(self, name: str) -> Any:
-        return _constants().get(name)
+        return _constant(name)
 
     def allowed(self) -> dict[str, Any]:
         found = {}
