@@ -210,7 +210,7 @@ void decode(const numbers *some, double *restrict out) {
 void decode_exactly(const numbers *some, long double *restrict out) {
     maploc_dtype dtype = some->of->tensor->dtype;
     assert(some->count <= BATCH && kind_of(dtype) != COMPLEX);
-    double rounded[BATCH];
+    double rounded[BATCH] = {0};
     decode(some, rounded);
     for (size_t i = 0; i < some->count; i++) {
         uint64_t bits = 0;

@@ -40,6 +40,11 @@ class Hostile(Case):
         for framework in ["numpy", "dlpack", "torch"]:
             self.assertRaises(maploc.Error, maploc.load, path, framework=framework)
 
+    def test_a_container_is_not_filled_from_a_tensor(self):
+        repeated = torch.ones(1).expand(1000)
+        self.refused(call(list, repeated), "container")
+        self.refused(call(dict, [repeated]), "container")
+
     def test_a_tensor_does_not_grow_an_empty_storage(self):
         self.refused(call(rebuild, torch.ones(0).storage(), 0, (99,), (1,), False, None), "outside")
 

@@ -72,6 +72,7 @@ inline Step rearrange(const std::string &name, const std::string &notation,
                       const std::map<std::string, std::int64_t> &sizes = {}) {
     return [=](maploc_policy *policy, unsigned flags) {
         std::vector<maploc_axis_size> axes;
+        axes.reserve(sizes.size());
         for (const auto &size : sizes) axes.push_back({size.first.c_str(), size.second});
         return maploc_layout_rearrange(policy, name.c_str(), notation.c_str(), axes.data(),
                                        axes.size(), flags);

@@ -15,7 +15,8 @@ enum {
     PYTORCH_END_BYTES = ZIP64_END_BYTES + LOCATOR_BYTES + END_BYTES,
 
     ZIP64_DIRECTORY_AT = 48, /* in the zip64 end record: where the directory starts */
-    DIRECTORY_AT = 16,       /* the same in the end record */
+    DIRECTORY_BYTES_AT = 12, /* in the end record: the directory's size */
+    DIRECTORY_AT = 16,       /* and where it starts */
     LOCATED_AT = 8,          /* in the locator: where the zip64 end record starts */
     LENGTHS_AT = 28, /* in a directory's header: of its name, its extra fields and its comment */
 
@@ -69,8 +70,20 @@ static void clear_utf8_flags(unsigned char *tail, size_t end, uint64_t offset) {
     }
 }
 
+/* Whether the end record at `end` is the file's last bytes, and stands where it says. */
+static bool ends_archive(const unsigned char *tail, size_t nbytes, size_t end, uint64_t offset) {
+    const unsigned char *record = tail + end;
+    size_t zip64_bytes = ZIP64_END_BYTES + LOCATOR_BYTES;
+    if (end + END_BYTES + ml_little_endian(record + END_BYTES - 2, 2) != nbytes) return false;
+    if (end >= zip64_bytes && is_zip64_end(record - zip64_bytes))
+        return located(record - zip64_bytes) == offset + end - zip64_bytes;
+    return ml_little_endian(record + DIRECTORY_AT, 4) +
+               ml_little_endian(record + DIRECTORY_BYTES_AT, 4) ==
+           offset + end;
+}
+
 /* libzip reads a whole directory for each end record in the tail, and thousands would fit. So it
- * gets to see only the last few, and none before one that ends the file: those are a tensor's
+ * gets to see only the last few, and none before one that ends the archive: those are a tensor's
  * bytes, and a libzip that has to choose reads every header, and then no longer shows where they
  * lie. */
 void ml_zip_prepare_tail(unsigned char *tail, size_t nbytes, uint64_t offset) {
@@ -85,8 +98,7 @@ void ml_zip_prepare_tail(unsigned char *tail, size_t nbytes, uint64_t offset) {
             tail[at] = 0;
         } else if (ml_within(at, END_BYTES, nbytes)) {
             clear_utf8_flags(tail, at, offset);
-            uint64_t comment_bytes = ml_little_endian(found + END_BYTES - 2, 2);
-            if (at + END_BYTES + comment_bytes == nbytes) seen = MOST_END_RECORDS;
+            if (ends_archive(tail, nbytes, at, offset)) seen = MOST_END_RECORDS;
         }
     }
 }

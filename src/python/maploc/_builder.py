@@ -22,6 +22,7 @@ _CONSTANTS = {f"{kind.__module__}.{kind.__name__}": kind for kind in _TYPES}
 _FILLABLE = (dict, collections.OrderedDict, collections.Counter, collections.defaultdict)
 # Python frees these two by recursion, and does not guard its stack there.
 _LINKS = (collections.deque, collections.defaultdict)
+_CONTAINERS = (dict, list, set, frozenset, collections.OrderedDict, collections.Counter, collections.deque)
 _MOST_LINKS = 10_000
 _SUBCLASS_FUNCTIONS = ("torch._tensor._rebuild_from_type", "torch._tensor._rebuild_from_type_v2")
 _NUMPY_NUMBER = re.compile(r"[biufc]\d{1,2}")
@@ -34,6 +35,18 @@ def _bytes(data: Any = b"", encoding: str = "latin1") -> bytes:
     if isinstance(data, bytes | list):
         return bytes(data)
     raise ValueError("bytes are not spelt as pickle spells them")
+
+
+def _check_contents(contents: Any, pairs: bool) -> None:
+    """A tensor that repeats one element would make as many objects as it claims to have."""
+    sequences = list | tuple
+    plain = contents is None or isinstance(contents, sequences | dict | set | frozenset)
+    if not plain or (
+        pairs
+        and isinstance(contents, sequences | set | frozenset)
+        and not all(isinstance(each, sequences) for each in contents)
+    ):
+        raise ValueError("a container is not spelt as pickle spells it")
 
 
 def _default_dict(factory: Any = None) -> Any:
@@ -150,6 +163,8 @@ class Builder:
 
     def call(self, function: Any, arguments: tuple[Any, ...]) -> Any:
         stand_in = self.stand_ins.get(id(function))
+        if arguments and stand_in in _CONTAINERS:
+            _check_contents(arguments[0], pairs=stand_in in (dict, collections.OrderedDict))
         if stand_in is collections.deque:
             made: Any = stand_in(*arguments)
             self._count_link(made, made)
