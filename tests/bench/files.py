@@ -73,7 +73,7 @@ def main(folder: Path, size: float) -> None:
     save_shards(large, folder)
     jit_save(jit_script(network), folder / "resnet.script")
     facts["float32"] = {"digest": sum(digest({name: tensor.float()}) for name, tensor in large.items()) % 2**32}
-    facts["files"] = {path.name: file_crc(path) for path in folder.iterdir()}
+    facts["files"] = {path.name: file_crc(path) for path in folder.iterdir() if path.is_file()}
     os.sync()
     (folder / "facts.json").write_text(json.dumps(facts))
 
