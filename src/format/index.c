@@ -70,14 +70,16 @@ maploc_status ml_index_check_loadable(const maploc_index *index, maploc_error *e
 }
 
 void ml_index_release(maploc_index *index) {
-    if (!index || !ml_release(&index->shared)) return;
-    ml_arena_free(&index->directory.arena);
-    for (size_t i = index->origin != NULL; i < index->sources.count; i++)
-        ml_source_close(index->sources.items[i]);
-    ml_index_release(index->origin);
-    free(index->sources.items);
-    ml_catalog_release(index->catalog);
-    free(index);
+    while (index && ml_release(&index->shared)) {
+        maploc_index *origin = index->origin;
+        ml_arena_free(&index->directory.arena);
+        for (size_t i = origin != NULL; i < index->sources.count; i++)
+            ml_source_close(index->sources.items[i]);
+        free(index->sources.items);
+        ml_catalog_release(index->catalog);
+        free(index);
+        index = origin;
+    }
 }
 
 maploc_status ml_index_open_zip(const maploc_index *index, ml_limits *limits, maploc_verify verify,
