@@ -12,6 +12,7 @@
 
 /* A smaller one stays in the cache while a transpose writes all over it. */
 #define SMALLEST_STREAMED_BUFFER (2 * ML_MIB)
+#define SHORTEST_STREAMED_LINE 512U
 
 static const ml_buffer_data *data_of(const ml_worker *worker, const ml_task *task) {
     return &worker->data[task->buffer - worker->work->buffers];
@@ -181,6 +182,13 @@ static maploc_status stream_line(void *context, const ml_line *line, uint64_t to
     return MAPLOC_OK;
 }
 
+/* Such a tile leaves the rest of each row to other pieces, which come much later. */
+static bool fills_some_columns(const ml_tile *tile) {
+    const ml_axis *rows = tile->box.axes, *line = rows + 1;
+    return tile->box.rank == 2 && line->from == 1 && line->to == 1 && rows->to > line->length &&
+           line->length * tile->element_size >= SHORTEST_STREAMED_LINE;
+}
+
 /* `outer` takes the place of the task's first axis. */
 static maploc_status write_tile(ml_worker *worker, const ml_task *task, const unsigned char *in,
                                 ml_axis outer, maploc_error *error) {
@@ -197,8 +205,8 @@ static maploc_status write_tile(ml_worker *worker, const ml_task *task, const un
     tile.longest_line = portion_elements(worker, task);
     tile.in_order = is_staged(task);
     tile.strip = worker->strip;
-    tile.write = write_line;
     bool streams = !is_staged(task) && task->buffer->nbytes >= SMALLEST_STREAMED_BUFFER;
+    tile.write = streams && fills_some_columns(&tile) ? stream_line : write_line;
     tile.write_turned = streams ? stream_line : write_line;
     tile.context = &(tile_writer){worker, task};
     maploc_status status = ml_tile_write(&tile, error);
