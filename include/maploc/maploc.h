@@ -622,8 +622,8 @@ typedef enum maploc_read_mode {
 typedef maploc_status (*maploc_progress_fn)(uint64_t done, uint64_t total, void *user);
 
 /* Start from MAPLOC_OPTIONS_INIT. Zero is the default of every field. */
-struct maploc_options {
-    size_t size; /* sizeof(maploc_options) */
+struct maploc_options { /* NOLINT(*.Padding): the order is the ABI */
+    size_t size;        /* sizeof(maploc_options) */
     const maploc_policy *policy;
     const maploc_machine *machine; /* default: the devices that are here */
 

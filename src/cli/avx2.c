@@ -1,6 +1,7 @@
 #include "avx2.h"
 
 #if defined(__x86_64__)
+#include <float.h>
 #include <immintrin.h>
 #include <math.h>
 
@@ -82,21 +83,47 @@ AVX2 static inline void add_four(distances *to, __m256d a, __m256d b, tolerance 
     to->beyond -= _mm256_castpd_si256(_mm256_cmp_pd(distance, limit, _CMP_GT_OQ));
 }
 
-/* False unless all were finite. */
+AVX2 static inline float greatest_of(__m256d four) {
+    return (float)fmax(fmax(four[0], four[1]), fmax(four[2], four[3]));
+}
+
+/* Floats take half the work of doubles, and settle eight numbers unless one of their distances
+ * may be the largest yet, is not finite, or is within rounding of its limit. False unless all were
+ * finite. */
 AVX2 static bool compare_steps(difference *found, const numbers *a, const numbers *b,
                                tolerance allowed) {
     const maploc_dtype first = a->of->tensor->dtype, second = b->of->tensor->dtype;
-    distances front = {0}, back = {0};
+    const double less = 1 - 0x1p-20, more = 1 + 0x1p-20;
+    const __m256 sign = _mm256_set1_ps(-0.0F);
+    const __m256 low_absolute =
+        _mm256_set1_ps((float)(fmin(allowed.absolute, 1e30) * less) - FLT_MIN);
+    const __m256 low_relative = _mm256_set1_ps((float)(fmin(allowed.relative, 0.5) * less));
+    const __m256 high_absolute = _mm256_set1_ps((float)(allowed.absolute * more) + FLT_MIN);
+    const __m256 high_relative = _mm256_set1_ps((float)(allowed.relative * more));
+    __m256 largest = _mm256_set1_ps(fmaxf((float)found->largest, FLT_TRUE_MIN));
+    __m256i counts = {0};
+    distances exact = {0};
     for (size_t i = 0; i < a->count; i += 8) {
         __m256 x = eight_at(first, a->data, i), y = eight_at(second, b->data, i);
-        add_four(&front, front_half(x), front_half(y), allowed);
-        add_four(&back, back_half(x), back_half(y), allowed);
+        __m256 distance = _mm256_andnot_ps(sign, x - y), size = _mm256_andnot_ps(sign, y);
+        __m256 low = _mm256_max_ps(low_absolute + low_relative * size, _mm256_setzero_ps());
+        __m256 beyond = _mm256_cmp_ps(distance, high_absolute + high_relative * size, _CMP_GT_OQ);
+        __m256 is_judged = _mm256_or_ps(_mm256_cmp_ps(distance, low, _CMP_LE_OQ), beyond);
+        if (_mm256_movemask_ps(
+                _mm256_and_ps(is_judged, _mm256_cmp_ps(distance, largest, _CMP_LT_OQ))) == 0xff) {
+            counts = _mm256_sub_epi32(counts, _mm256_castps_si256(beyond));
+            continue;
+        }
+        add_four(&exact, front_half(x), front_half(y), allowed);
+        add_four(&exact, back_half(x), back_half(y), allowed);
+        largest = _mm256_max_ps(largest, _mm256_set1_ps(greatest_of(exact.largest)));
     }
-    __m256d largest = _mm256_max_pd(front.largest, back.largest), sum = front.sum + back.sum;
-    __m256i beyond = front.beyond + back.beyond;
-    for (int lane = 0; lane < 4; lane++)
-        add_difference(found, (difference){largest[lane], (uint64_t)beyond[lane]});
-    return isfinite(sum[0] + sum[1] + sum[2] + sum[3]);
+    for (int lane = 0; lane < 4; lane++) {
+        uint64_t pair = (uint64_t)counts[lane];
+        add_difference(found, (difference){exact.largest[lane], (uint64_t)exact.beyond[lane] +
+                                                                    (pair >> 32) + (uint32_t)pair});
+    }
+    return isfinite(exact.sum[0] + exact.sum[1] + exact.sum[2] + exact.sum[3]);
 }
 
 void compare_with_avx2(difference *total, numbers *a, numbers *b, tolerance allowed) {

@@ -6,6 +6,7 @@ import random
 import struct
 import unittest
 import zlib
+from array import array
 
 from program import MADE, ROOT, ProgramTest, Storage, by_name, tensor
 
@@ -115,6 +116,17 @@ class Diff(NumbersTest):
             self.assertEqual(by_name(found, "max_difference")["w"], 256)
         mean = by_name(self.json("stats", b, "--threads", 1), "mean")["w"]
         self.assert_near(mean, (sum(narrow) + 512) / count, "mean")
+
+    def test_distances_within_rounding_of_the_limit(self):
+        """The rule is torch.isclose's, in float64."""
+        draw, count = random.Random(2), 4096
+        b = array("f", (draw.gauss(0, 1) for _ in range(count)))
+        a = array("f", (y + draw.choice([0, 0.5, 1, 1, 3]) * (1e-3 + 0.25 * abs(y)) for y in b))
+        files = [self.safetensors(name, w=("F32", [count], each.tobytes())) for name, each in (("a", a), ("b", b))]
+        found = self.json("diff", *files, "--atol", 1e-3, "--rtol", 0.25, status=1)
+        pairs = [(abs(x - y), 1e-3 + 0.25 * abs(y)) for x, y in zip(a, b, strict=True)]
+        self.assertEqual(by_name(found, "differing")["w"], sum(distance > limit for distance, limit in pairs))
+        self.assertEqual(by_name(found, "max_difference")["w"], max(pairs)[0])
 
     def test_threads_that_share_the_tensors_out_miss_none(self):
         state = {f"w{n}": tensor(Storage(bytes([n]) * (1 << 20) + b"end %d" % n), (1 << 20,), (1,)) for n in range(7)}

@@ -120,6 +120,18 @@ static void a_split_by_columns_reads_its_source_once(void **state) {
     }
 }
 
+/* On the host each third's lines go past the cache. */
+static void columns_are_joined_again(void **state) {
+    for (int i = 0; i < 2 * TARGET_COUNT; i++) {
+        maploc_policy *policy = split_in_thirds();
+        maploc_layout_join(policy, (const char *[]){"q", "k", "v"}, 3, "whole", 1, 0);
+        if (i % 2) maploc_policy_cast(policy, "whole", MAPLOC_BFLOAT16, 0);
+        maploc_checkpoint *model = load_columns(BY_TASKS, target(i / 2), policy, COLUMNS);
+        assert_columns(model, "whole", 0, false);
+        maploc_close(model);
+    }
+}
+
 static void a_source_that_is_used_twice_is_read_once(void **state) {
     for (int i = 0; i < WAYS * TARGET_COUNT; i++) {
         maploc_policy *policy = maploc_policy_new();
@@ -175,6 +187,7 @@ static void hundreds_of_single_columns_share_large_reads(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         target_case(a_split_by_columns_reads_its_source_once),
+        target_case(columns_are_joined_again),
         target_case(a_source_that_is_used_twice_is_read_once),
         target_case(columns_that_nobody_wants_are_not_read),
         target_case(hundreds_of_single_columns_share_large_reads),

@@ -121,11 +121,12 @@ static maploc_status find_numbered(ml_pass *pass, int64_t number, size_t width, 
 
 static maploc_status stack(ml_pass *pass, ml_positions *found) {
     size_t width = counter_of(pass)->length;
-    for (size_t position = pass->position; position != ML_NOT_FOUND;) {
+    size_t position = pass->position;
+    do {
         if (!ML_PUSH(found, position)) return ml_fail_memory(pass->draft->error);
         ml_span name;
         ML_TRY(find_numbered(pass, (int64_t)found->count, width, &name, &position));
-    }
+    } while (position != ML_NOT_FOUND);
     return join(pass, found->items, found->count, true);
 }
 

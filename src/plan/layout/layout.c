@@ -3,6 +3,7 @@
  */
 #include "plan/layout/pass.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -92,6 +93,7 @@ static maploc_status run_pass(ml_pass *pass) {
     ml_draft *draft = pass->draft;
     pass->matches = pass->results.count = pass->positions.count = 0;
     if (!ML_RESERVE(&pass->used, draft->listing.count + 1)) return ml_fail_memory(draft->error);
+    assert(pass->used.items);
     memset(pass->used.items, 0, draft->listing.count * sizeof *pass->used.items);
     ML_TRY(visit_all(pass));
     if (pass->results.count > 0) return merge(pass);

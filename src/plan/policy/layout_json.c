@@ -33,7 +33,7 @@ static maploc_status read_lengths(ml_policy_reader *in, const ml_json *step, con
     const ml_json *list = ml_read_enter(in, step, key);
     if (list && !ml_json_is(list, ML_JSON_LIST))
         return ml_read_refuse(in, "expected a list of integers");
-    *count = ml_json_item_count(list);
+    *count = list ? list->count : 0;
     *lengths = list ? ML_NEW(in->scratch, int64_t, *count) : NULL;
     if (list && !*lengths) return ml_fail_memory(in->error);
     for (size_t i = 0; list && i < *count; i++) {

@@ -50,11 +50,11 @@ static size_t find_twin(const ml_table *names, const char *name, size_t length, 
                         const char *other_end) {
     size_t end_length = strlen(end), other_length = strlen(other_end), kept = length - end_length;
     char twin[LONGEST_NAME];
-    if (end_length > length || kept + other_length > sizeof twin ||
+    if (end_length > length || kept + other_length >= sizeof twin ||
         memcmp(name + kept, end, end_length) != 0)
         return ML_NOT_FOUND;
     if (!strchr("._", *end) && kept > 0 && name[kept - 1] != '.') return ML_NOT_FOUND;
-    memcpy(mempcpy(twin, name, kept), other_end, other_length);
+    memcpy(mempcpy(twin, name, kept), other_end, other_length + 1);
     return ml_table_find(names, twin, kept + other_length);
 }
 
