@@ -39,13 +39,10 @@ def _bytes(data: Any = b"", encoding: str = "latin1") -> bytes:
 
 def _check_contents(contents: Any, pairs: bool) -> None:
     """A tensor that repeats one element would make as many objects as it claims to have."""
-    sequences = list | tuple
-    plain = contents is None or isinstance(contents, sequences | dict | set | frozenset)
-    if not plain or (
-        pairs
-        and isinstance(contents, sequences | set | frozenset)
-        and not all(isinstance(each, sequences) for each in contents)
-    ):
+    plain = contents is None or isinstance(contents, dict | list | tuple | set | frozenset)
+    if plain and pairs and contents and not isinstance(contents, dict):
+        plain = all(isinstance(each, list | tuple) for each in contents)
+    if not plain:
         raise ValueError("a container is not spelt as pickle spells it")
 
 
