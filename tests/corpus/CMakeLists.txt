@@ -15,6 +15,7 @@ if(exported_outside)
   add_test(NAME corpus_outside_pt2 COMMAND ${check} ${exported_outside})
 endif()
 
+add_compile_definitions(${MAPLOC_DEFINITIONS})
 add_library(corpus_scratch OBJECT scratch.c)
 target_link_libraries(corpus_scratch PRIVATE test_support)
 maploc_add_suites(corpus_scratch ${MAPLOC_CUDA_RUNTIME})

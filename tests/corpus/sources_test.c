@@ -38,6 +38,9 @@ static void for_each_fixture(void (*test)(fixture *), bool shards_too) {
     assert_int_equal(glob(FIXTURES "/*/*" SUFFIX, 0, NULL, &found), 0);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *answers = found.gl_pathv[i];
+#ifndef ML_HAVE_ZSTD
+        if (strstr(answers, "/dcp-zstd")) continue;
+#endif
         json_t *expected = json_load_file(answers, JSON_DECODE_INT_AS_REAL, NULL);
         assert_non_null(expected);
         fixture file = {.path = strndup(answers, strlen(answers) - strlen(SUFFIX)),
