@@ -3,9 +3,11 @@
 import argparse
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -25,12 +27,26 @@ def replay(target, options):
     return done.returncode == 0
 
 
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def run_for_cpu_seconds(command, seconds, output):
+    """libFuzzer's own limit is by the clock, so targets that share a core would each get less."""
+    with subprocess.Popen(command, stderr=output) as process:
+        while process.poll() is None and cpu_seconds(process) < seconds:
+            time.sleep(0.5)
+        process.send_signal(signal.SIGUSR1)  # asks it to end after this input
+    return process.returncode
+
+
 def run(target, options):
     """A finding is written to findings/, where it is a regression test from then on."""
     corpus, log = options.work / target, options.work / f"{target}.log"
     write_seeds(target, corpus)
     (HERE / "findings").mkdir(exist_ok=True)
-    flags = {"max_total_time": options.seconds, "max_len": LARGEST_SEED, "timeout": 25, "malloc_limit_mb": 64}
+    flags = {"max_len": LARGEST_SEED, "timeout": 25, "malloc_limit_mb": 64}
     flags |= {
         "dict": options.work / "words",
         "artifact_prefix": HERE / "findings" / f"{target}-",
@@ -39,9 +55,9 @@ def run(target, options):
     }
     command = [options.programs / f"fuzz_{PROGRAMS[target]}", corpus, *(f"-{k}={v}" for k, v in flags.items())]
     with log.open("wb") as output:
-        status = subprocess.run(command, stderr=output).returncode
+        status = run_for_cpu_seconds(command, options.seconds, output)
     tried = re.search(rb"number_of_executed_units: (\d+)", log.read_bytes())
-    outcome = f"a finding, see {log}" if status else f"no finding in {options.seconds} s"
+    outcome = f"a finding, see {log}" if status else f"no finding in {options.seconds} s of CPU time"
     print(f"{target}: {int(tried[1]) if tried else 0:,} inputs, {outcome}", flush=True)
     return status == 0
 
@@ -52,7 +68,7 @@ def main():
     parser.add_argument("programs", type=Path)
     parser.add_argument("targets", nargs="*", metavar="|".join(PROGRAMS))
     parser.add_argument("--work", type=Path, help="for the growing corpus and the logs")
-    parser.add_argument("--seconds", type=int, default=900)
+    parser.add_argument("--seconds", type=int, default=600, help="of CPU time, for each target")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_intermixed_args()
     if options.action == "run":

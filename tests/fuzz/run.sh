@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: tests/fuzz/run.sh [--seconds N] [--jobs N] [TARGET...]
-# Builds the libFuzzer targets under ASan and UBSan, and runs each, by default for 15 minutes.
+# Builds the libFuzzer targets under ASan and UBSan, and runs each, by default for 10 minutes of
+# CPU time.
 set -euo pipefail
 # shellcheck source=cmake/setup.sh
 source "$(dirname "$(readlink -f "$0")")/../../cmake/setup.sh"
