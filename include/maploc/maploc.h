@@ -20,7 +20,7 @@
  * - Threads may share any object for calls that take it as const.
  * - A callback must return: no longjmp and no exception through the library.
  * - The library never prints, exits or installs a signal handler, has no global state, and leaves
- *   no thread running when a call returns, but for those of a maploc_workspace.
+ *   no thread running when a call returns, but for those of a workspace or of a started load.
  * - A child of fork may use and free what no other thread was using, and load to the CPU. CUDA does
  *   not work in it once the parent has made any CUDA call, counting GPUs too: fork first.
  * - Structs marked "library-owned" gain fields at their end: use them by pointer only. Structs
@@ -35,7 +35,7 @@
 #include <stdint.h>
 
 #define MAPLOC_VERSION_MAJOR 1
-#define MAPLOC_VERSION_MINOR 0
+#define MAPLOC_VERSION_MINOR 1
 #define MAPLOC_VERSION_PATCH 0
 
 #if defined(__GNUC__)
@@ -48,7 +48,7 @@
 extern "C" {
 #endif
 
-/* The version of the library that is linked, such as "1.0.0". */
+/* The version of the library that is linked, such as "1.1.0". */
 MAPLOC_API const char *maploc_version(void);
 
 /* ==== 1. Devices, tensors, errors ============================================================ */
@@ -833,6 +833,7 @@ MAPLOC_API maploc_report *maploc_remap(const maploc_index *index, const char *ou
 }
 #endif
 
+#include <maploc/background.h>
 #include <maploc/config.h>
 #include <maploc/cursor.h>
 #include <maploc/layout.h>
