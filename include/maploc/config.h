@@ -1,5 +1,4 @@
 /* A model's config.json, or any other JSON file beside a checkpoint, as values.
- * Part of <maploc/maploc.h>.
  *
  *     maploc_config *config = maploc_config_read(index, NULL, NULL, &error);
  *     int64_t heads = 0;

@@ -14,8 +14,8 @@
  * templates are filled with what its first one captured. A step that matches nothing fails the
  * plan, unless `flags` is MAPLOC_OPTIONAL.
  *
- * Results are row-major, but for those of rename and alias. To a map_location, a tensor of several
- * pieces is a storage of its own, with the tag of its first source.
+ * Results are row-major, but for those of rename and alias. To a map_location, a tensor that is
+ * made of several is a storage of its own, with the tag of its first source.
  */
 #ifndef MAPLOC_LAYOUT_H
 #define MAPLOC_LAYOUT_H
@@ -47,6 +47,7 @@ MAPLOC_API maploc_status maploc_layout_join(maploc_policy *policy, const char *c
 MAPLOC_API maploc_status maploc_layout_stack(maploc_policy *policy, const char *from,
                                              const char *to, unsigned flags);
 
+/* The length of an axis that the notation names and the shape does not tell. */
 typedef struct maploc_axis_size {
     const char *name;
     int64_t length;
@@ -58,9 +59,10 @@ MAPLOC_API maploc_status maploc_layout_rearrange(maploc_policy *policy, const ch
                                                  const maploc_axis_size *sizes, size_t size_count,
                                                  unsigned flags);
 
-/* The part of the rank given to maploc_policy_rank, in whole units, as torch.chunk deals them.
- * Where the world is a multiple of the units, rank r gets unit r * units / world, as key and value
- * heads need. A `unit` of 0 is one of 1 that is never repeated so. */
+/* Keeps the part of the rank that was given to maploc_policy_rank. `dim` is divided into units of
+ * `unit` elements, such as attention heads, which are dealt out as torch.chunk does. Where the
+ * world is a multiple of the number of units, several ranks get the same one, as key and value
+ * heads need: rank r gets unit r * units / world. A `unit` of 0 is a plain torch.chunk. */
 MAPLOC_API maploc_status maploc_layout_shard(maploc_policy *policy, const char *name, int dim,
                                              int64_t unit, unsigned flags);
 

@@ -1,11 +1,31 @@
 /* libmaploc: load PyTorch checkpoints from C and C++, with all of torch.load's map_location.
  *
- * This header is the API reference. Parts 1 to 3 are all that most programs need.
+ * The headers are the API reference. Parts 1 to 3 of this one are all that most programs need.
  *
- *   1. Devices, tensors, errors       5. Open, plan, carry out      9. After the load
- *   2. map_location                   6. Policies                  10. Checks and remapping
- *   3. Load                           7. The engine's own memory
- *   4. Values                         8. Options
+ *   1. Devices, tensors, errors    4. Values                   7. The engine's own memory
+ *   2. map_location                5. Open, plan, carry out    8. Options
+ *   3. Load                        6. Policies                 9. After the load
+ *
+ * It includes the headers for what fewer programs need:
+ *
+ *   background.h   start a load, and use tensors while others are on their way
+ *   check.h        compare with an expected model; find and rewrite the devices in a model
+ *   config.h       read the config.json beside a checkpoint
+ *   cursor.h       read tensors of any size through a small window of memory
+ *   layout.h       join, split, transpose, shard and dequantize while loading
+ *   proof.h        verify all of a file's checksums
+ *   report.h       warnings, and the findings of checks
+ *   storage.h      a tensor's storage; keep it after the close, or lend it through DLPack
+ *   store.h        read from an object store, an archive or any other place of your own
+ *   workspace.h    keep threads and page-locked memory from one load to the next
+ *   write.h        convert and save checkpoints
+ *
+ * It does not include remote.h (URLs, a library of its own), object.h (for bindings to other
+ * languages) or maploc.hpp (C++).
+ *
+ * Words. A storage is PyTorch's: the run of elements that one or more tensors are views of. Tensors
+ * that share one are tied. Its tag is the device that it was saved on, such as "cuda:0". A record
+ * is the run of bytes in a file that holds a storage, or another entry of an archive.
  *
  * What holds everywhere:
  * - A function that can fail takes `maploc_error *error` last, and returns NULL or a status other
@@ -19,8 +39,10 @@
  * - Arguments are needed only during the call, unless their comment says otherwise.
  * - Threads may share any object for calls that take it as const.
  * - A callback must return: no longjmp and no exception through the library.
- * - The library never prints, exits or installs a signal handler, has no global state, and leaves
- *   no thread running when a call returns, but for those of a workspace or of a started load.
+ * - The library never prints, exits or installs a signal handler. It leaves no thread running when
+ *   a call returns, but for those of a workspace or of a load in the background.
+ * - It needs no initialisation and has no global settings. Its only global state is what makes fork
+ *   safe: a fork waits while another thread reads the directory of a zip file.
  * - A child of fork may use and free what no other thread was using, and load to the CPU. CUDA does
  *   not work in it once the parent has made any CUDA call, counting GPUs too: fork first.
  * - Structs marked "library-owned" gain fields at their end: use them by pointer only. Structs
@@ -235,6 +257,8 @@ struct maploc_tensor {
 
 /* ==== 2. map_location ======================================================================== */
 
+/* A map_location chooses each storage's device, in any of the forms that torch.load takes. */
+
 /* What a callback decides on. Library-owned, and valid during that call. */
 typedef struct maploc_storage {
     size_t id;         /* counts storages in order of first appearance in the file */
@@ -308,11 +332,12 @@ MAPLOC_API maploc_map maploc_map_callback(maploc_map_fn callback, void *user);
 
 typedef struct maploc_checkpoint maploc_checkpoint;
 typedef struct maploc_options maploc_options;
-typedef struct maploc_workspace maploc_workspace;
+typedef struct maploc_workspace maploc_workspace; /* see workspace.h */
+typedef struct maploc_report maploc_report;       /* see report.h */
 
-/* Loads a checkpoint of any supported format: a file, an index of shards or the folder with either.
- * All data has landed on return, and the thread's current CUDA device is as it was. The caller
- * frees the result with maploc_close. */
+/* Loads a checkpoint of any supported format. `path` is a file, the JSON index of a checkpoint in
+ * shards, or a folder. On return all data is on its devices, and the thread's current CUDA device
+ * is as it was. The caller frees the result with maploc_close. */
 MAPLOC_API maploc_checkpoint *maploc_load(const char *path, maploc_map map,
                                           const maploc_options *options, maploc_error *error);
 
@@ -433,8 +458,8 @@ MAPLOC_API maploc_index *maploc_open_reader(const maploc_reader *reader,
 /* Its plans and checkpoints stay valid. The files close when its plans are freed too. */
 MAPLOC_API void maploc_index_close(maploc_index *index);
 
-/* "zip", "pt2", "torchscript", "model.json", "legacy", "tar", "pickle", "safetensors" or "shards".
- */
+/* "zip", "legacy", "tar", "pickle", "pt2", "torchscript", "model.json", "safetensors", "shards",
+ * "distributed" or "ranks": see docs/formats.md. Later versions may add names. */
 MAPLOC_API const char *maploc_index_format(const maploc_index *index);
 
 /* As for a checkpoint, but the tensors are as saved and have no data. */
@@ -447,9 +472,9 @@ MAPLOC_API const maploc_value *maploc_index_metadata(const maploc_index *index);
 /* Where each tensor will go. Immutable. */
 typedef struct maploc_plan maploc_plan;
 
-/* Decides, and reads and allocates no weight. The plan keeps a copy of the options for
- * maploc_carry_out, so their callbacks, stream, workspace and bound memory must last until then;
- * the map, the policy and the machine need not. */
+/* Decides each tensor's name, shape, dtype and device, without reading or allocating a weight. The
+ * plan keeps a copy of the options for maploc_carry_out, so their callbacks, stream, workspace and
+ * bound memory must last until then; the map, the policy and the machine need not. */
 MAPLOC_API maploc_plan *maploc_plan_new(const maploc_index *index, maploc_map map,
                                         const maploc_options *options, maploc_error *error);
 MAPLOC_API void maploc_plan_free(maploc_plan *plan);
@@ -476,9 +501,9 @@ MAPLOC_API maploc_checkpoint *maploc_load_index(const maploc_index *index, maplo
 
 /* ==== 6. Policies: placement beyond map_location ============================================= */
 
-/* Rules for maploc_options.policy. They apply in the order root, rename, layout (see
- * maploc/layout.h), only and exclude, range, slice, contiguous, cast, map_location, place, bind,
- * fallback, so patterns speak of the names after renaming.
+/* A policy is a set of rules, for maploc_options.policy. They apply in the order root, rename,
+ * layout (see maploc/layout.h), only and exclude, range, slice, contiguous, cast, map_location,
+ * place, bind, fallback, so patterns speak of the names after renaming.
  *
  * A pattern is a dotted prefix: "layer1" takes "layer1.0.weight" but not "layer10.weight", and ""
  * takes all. "*" stands for any text. "class:Embedding" takes the tensors of such layers, where the
@@ -548,9 +573,9 @@ MAPLOC_API maploc_status maploc_policy_slice(maploc_policy *policy, const char *
                                              unsigned flags);
 MAPLOC_API maploc_status maploc_policy_rank(maploc_policy *policy, int rank, int world);
 
-/* A budget for maploc_plan_bytes. "auto", "balanced", "round-robin" and a fallback keep within it;
- * a plan that is still past it fails before any allocation. It caps only its own device, and 0
- * leaves a GPU out. */
+/* A budget: the most that maploc_plan_bytes may be for a device. "auto", "balanced", "round-robin"
+ * and a fallback keep within it; a plan that is still past it fails before any allocation. It caps
+ * only its own device, and 0 leaves a GPU out. */
 MAPLOC_API maploc_status maploc_policy_max_memory(maploc_policy *policy, maploc_device device,
                                                   uint64_t nbytes);
 
@@ -600,25 +625,25 @@ typedef void *(*maploc_allocate_fn)(maploc_device device, size_t nbytes, size_t 
                                     void *user);
 
 /* Takes an allocation back, on the thread that closes or moves its last tensor, or ends its last
- * loan. */
+ * loan (see storage.h). */
 typedef void (*maploc_release_fn)(maploc_device device, void *data, size_t nbytes, void *user);
 
 /* ==== 8. Options ============================================================================= */
 
 typedef enum maploc_verify {
-    MAPLOC_VERIFY_WHOLE = 0, /* check each record that has a CRC-32 and is read whole */
+    MAPLOC_VERIFY_WHOLE = 0, /* verify each record that has a CRC-32 and is read whole */
     MAPLOC_VERIFY_OFF = 1,
     MAPLOC_VERIFY_ALWAYS = 2 /* also read the rest of partly loaded and mapped records */
 } maploc_verify;
 
 typedef enum maploc_read_mode {
-    MAPLOC_READ_AUTO = 0,   /* direct for large files that are not in the page cache */
+    MAPLOC_READ_AUTO = 0,   /* the library chooses: see docs/sources.md */
     MAPLOC_READ_CACHED = 1, /* through the page cache: best when several processes read one file */
     MAPLOC_READ_DIRECT = 2  /* past the page cache, where the file system allows */
 } maploc_read_mode;
 
-/* Called on the calling thread as bytes arrive; on success, last with `done` equal to `total`.
- * Any status but MAPLOC_OK stops the work and becomes the error's code. */
+/* Called as bytes arrive, on the calling thread (but see maploc_start); on success, last with
+ * `done` equal to `total`. Any status but MAPLOC_OK stops the work and becomes the error's code. */
 typedef maploc_status (*maploc_progress_fn)(uint64_t done, uint64_t total, void *user);
 
 /* Start from MAPLOC_OPTIONS_INIT. Zero is the default of every field. */
@@ -636,7 +661,7 @@ struct maploc_options { /* NOLINT(*.Padding): the order is the ABI */
     bool mmap;
     bool pinned; /* page-locked memory for the CPU; needs a GPU, and neither mmap nor allocate */
 
-    size_t staging_bytes; /* page-locked memory that feeds the GPUs; default: at most 64 MiB */
+    size_t staging_bytes; /* bounds the page-locked memory that feeds GPUs: see docs/cuda.md */
 
     /* A cudaStream_t whose queued work ends before anything is copied. NULL means "do not wait",
      * and PyTorch's default stream is NULL: pass cudaStreamLegacy for that one. */
@@ -676,7 +701,8 @@ struct maploc_options { /* NOLINT(*.Padding): the order is the ABI */
 
 /* ==== 9. After the load ====================================================================== */
 
-/* A `component` is a pattern, as in a policy. NULL or "" is the whole model. */
+/* A `component` is a part of the model, such as "encoder", given as a pattern (see part 6). NULL or
+ * "" is the whole model. */
 
 /* Moves tensors as module.to(device) does. Each maploc_tensor stays where it is, with a new `data`,
  * `device`, `offset`, `storage` and `rule`. Those already there are left alone, and none can leave
@@ -707,126 +733,15 @@ typedef struct maploc_buffer {
 } maploc_buffer;
 
 /* Copies an input from any device to the component's. Work that writes the input must have ended.
- * The caller frees the result, after the work that uses it has ended: neither call waits for the
- * GPU's other work. */
+ * The caller frees the result, after the work that uses it has ended. */
 MAPLOC_API maploc_buffer *maploc_copy_input(const maploc_checkpoint *model, const char *component,
                                             const void *input, size_t nbytes, maploc_error *error);
 MAPLOC_API void maploc_buffer_free(maploc_buffer *buffer);
 
 /* zlib's CRC-32 of a loaded tensor's values in row-major order, little-endian, read back from its
- * device. The time follows its nbytes, which a view that repeats elements can make vast. */
+ * device. The time grows with its nbytes, which can be far more than its storage holds where a
+ * stride is 0. */
 MAPLOC_API maploc_status maploc_digest(const maploc_tensor *tensor, uint32_t *crc32,
-                                       maploc_error *error);
-
-/* Lends a loaded tensor to another framework without a copy; include <dlpack/dlpack.h> to use the
- * result, whose deleter the caller or that framework must run once. Until then its memory outlives
- * maploc_close and maploc_move, unless it is the caller's own: see storage.h. Dtypes that DLPack
- * lacks are refused: the quantized and bits kinds, bcomplex32 and float8_e5m3fnu. */
-struct DLManagedTensor;
-MAPLOC_API struct DLManagedTensor *maploc_to_dlpack(const maploc_tensor *tensor,
-                                                    maploc_error *error);
-
-/* ==== 10. Checks and remapping =============================================================== */
-
-typedef enum maploc_severity {
-    MAPLOC_NOTE = 0,
-    MAPLOC_WARNING = 1,
-    MAPLOC_PROBLEM = 2
-} maploc_severity;
-
-typedef enum maploc_finding_kind {
-    MAPLOC_FINDING_MISSING = 1,          /* expected, and not in the checkpoint */
-    MAPLOC_FINDING_UNEXPECTED = 2,       /* in the checkpoint, and not expected */
-    MAPLOC_FINDING_SHAPE = 3,            /* of another shape than expected */
-    MAPLOC_FINDING_DTYPE = 4,            /* of another dtype than expected */
-    MAPLOC_FINDING_ABSENT_DEVICE = 5,    /* the weights or the input need a device that is absent */
-    MAPLOC_FINDING_WEIGHTS_DEVICE = 6,   /* the weights are on another device than the input */
-    MAPLOC_FINDING_SPREAD = 7,           /* the weights are on several devices */
-    MAPLOC_FINDING_CODE_DEVICE = 8,      /* a device written into code */
-    MAPLOC_FINDING_ATTRIBUTE_DEVICE = 9, /* a device saved as an attribute or a constant */
-    MAPLOC_FINDING_DEVICE_CALL = 10,     /* a call that ties code to a device, such as .cuda() */
-    MAPLOC_FINDING_MODULE_PREFIX = 11,   /* names start with DataParallel's "module." */
-    MAPLOC_FINDING_DEFAULT_DEVICE = 12,  /* code makes a tensor with no device, so on the CPU */
-    MAPLOC_FINDING_LOST_CONSTANT = 13,   /* saving has lost a part of the model */
-    MAPLOC_FINDING_NESTED_DEVICE = 14,   /* a device in a checkpoint or source held as a value */
-    MAPLOC_FINDING_HOST_ONLY = 15,       /* PyTorch takes this only on the CPU */
-    MAPLOC_FINDING_STORE = 16,           /* a store's warning: see maploc/store.h */
-    MAPLOC_FINDING_IDLE_RULE = 17,       /* a rule matches, and has no effect */
-    MAPLOC_FINDING_UNPLACED = 18,        /* no key of a device_map takes a tensor */
-    MAPLOC_FINDING_NEAR_KEY = 19,        /* a dict's key differs from a tag by case or spaces */
-    MAPLOC_FINDING_NO_TENSOR = 20,       /* the rules leave no tensor */
-    MAPLOC_FINDING_UNSCALED = 21,        /* float8 weights no longer go with their scales */
-    MAPLOC_FINDING_RANK_SHARD = 22,      /* a tensor is one rank's shard of a larger one */
-    MAPLOC_FINDING_LEFT_OUT = 23,        /* the input has something that the output lacks */
-    MAPLOC_FINDING_OVERFLOW = 24,        /* a cast has turned finite values into infinities */
-    MAPLOC_FINDING_DAMAGED = 25          /* a record is damaged: see maploc/proof.h */
-} maploc_finding_kind;
-
-/* Library-owned, and valid as long as its report. Text that does not apply is NULL. */
-typedef struct maploc_finding {
-    maploc_finding_kind kind;
-    maploc_severity severity;
-    const char *message;    /* what it is and what to do: UTF-8 without control characters */
-    const char *name;       /* of the tensor or the attribute */
-    const char *device;     /* as the file or the plan spells it */
-    const char *class_name; /* whose code or attribute it is */
-    const char *method;
-    const char *record; /* the archive's entry */
-    size_t line;        /* in that entry, or in a .pt2 node's source; from 1, else 0 */
-    uint64_t count;     /* of the values that are left out or have overflowed; else 0 */
-} maploc_finding;
-
-/* A list of findings. It outlives its index or plan, and the caller frees it. The functions that
- * return one give NULL only when they could not look. */
-typedef struct maploc_report maploc_report;
-
-/* True for a report without a MAPLOC_PROBLEM. */
-MAPLOC_API bool maploc_report_ok(const maploc_report *report);
-MAPLOC_API size_t maploc_report_count(const maploc_report *report);
-MAPLOC_API const maploc_finding *maploc_report_at(const maploc_report *report, size_t position);
-MAPLOC_API void maploc_report_free(maploc_report *report);
-
-/* What a plan does as it was told, but is probably not meant, such as a rule that never wins. Show
- * these to the user. A checkpoint has those of its plan. Both own the report. */
-MAPLOC_API const maploc_report *maploc_plan_warnings(const maploc_plan *plan);
-MAPLOC_API const maploc_report *maploc_warnings(const maploc_checkpoint *model);
-
-/* A constant word for the kind, such as "missing". */
-MAPLOC_API const char *maploc_finding_kind_name(maploc_finding_kind kind);
-
-typedef struct maploc_expected {
-    const char *name;
-    maploc_dtype dtype;   /* unset takes any */
-    int32_t ndim;         /* -1 takes any shape */
-    const int64_t *shape; /* -1 takes any length */
-} maploc_expected;
-
-/* Is it the model I expect? Reports each missing, unexpected and mismatched tensor of the plan as
- * a problem, as load_state_dict does. */
-MAPLOC_API maploc_report *maploc_compare(const maploc_plan *plan, const maploc_expected *expected,
-                                         size_t count, maploc_error *error);
-
-/* The devices written into a .pt2 archive, or TorchScript's code and attributes, which no
- * map_location changes, as notes. Empty for other formats. */
-MAPLOC_API maploc_report *maploc_find_devices(const maploc_index *index,
-                                              const maploc_options *options, maploc_error *error);
-
-/* Will inference work with this placement and an input on that device? Of the weights it reads only
- * the start of one-dimensional uint8 tensors, which may hold a checkpoint. An absent device is a
- * finding, not an error. A warning is what may fail: deploy on a report that has at most notes. */
-MAPLOC_API maploc_report *maploc_check(const maploc_index *index, maploc_map map,
-                                       maploc_device input, const maploc_options *options,
-                                       maploc_error *error);
-
-/* Writes the checkpoint to `out_path` with other devices, so that PyTorch needs no map_location.
- * The devices need not be here, and may be any of PyTorch's, such as "mps". A dict rewrites exactly
- * those that it names; a single device rewrites every storage tag, and every other device but
- * "cpu". In a .pt2 model, "cpu" moves only where it is the sole device, and compiled code keeps its
- * type of device. Other maps, a policy's rules, and formats but "zip", "pt2", "torchscript" and
- * "legacy" are refused. The output appears whole or not at all, and may replace the file that was
- * opened. The report warns of what was left, such as a "cpu" that PyTorch needs for lengths. */
-MAPLOC_API maploc_report *maploc_remap(const maploc_index *index, const char *out_path,
-                                       maploc_map map, const maploc_options *options,
                                        maploc_error *error);
 
 #ifdef __cplusplus
@@ -834,10 +749,12 @@ MAPLOC_API maploc_report *maploc_remap(const maploc_index *index, const char *ou
 #endif
 
 #include <maploc/background.h>
+#include <maploc/check.h>
 #include <maploc/config.h>
 #include <maploc/cursor.h>
 #include <maploc/layout.h>
 #include <maploc/proof.h>
+#include <maploc/report.h>
 #include <maploc/storage.h>
 #include <maploc/store.h>
 #include <maploc/workspace.h>

@@ -1,5 +1,5 @@
-/* Is the file intact? A load verifies what it reads, and stops at the first damage. This reads
- * whole records in constant memory, goes on past damage, and tells what has no checksum. */
+/* Is the file intact? A load verifies what it reads, and stops at the first damage. maploc_prove
+ * reads whole records in constant memory, goes on past damage, and tells what has no checksum. */
 #ifndef MAPLOC_PROOF_H
 #define MAPLOC_PROOF_H
 
@@ -9,9 +9,10 @@
 extern "C" {
 #endif
 
-/* A record is a run of bytes in a file: a storage, or another entry of an archive. */
+/* How much of the checkpoint had one outcome. A tensor that is read from several records counts
+ * under the worst of theirs. */
 typedef struct maploc_share {
-    uint64_t tensors; /* of the plan's that have values, each by the worst of its records */
+    uint64_t tensors; /* of those in the plan that have values */
     uint64_t records, nbytes;
 } maploc_share;
 

@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* A field that is NULL, "" or 0 comes from the variable beside it, else from the service's usual
- * files, else from its default. */
+ * files, else from its default. docs/remote.md lists those. */
 typedef struct maploc_remote_options {
     size_t size; /* sizeof(maploc_remote_options) */
 
@@ -41,13 +41,13 @@ typedef struct maploc_remote_options {
     void (*on_request)(uint64_t nbytes, void *user);
     void *user;
 
-    uint64_t range_bytes; /* of one request. MAPLOC_REMOTE_RANGE_BYTES, 8 MiB */
-    /* What may be held in memory, in all, of files whose server has no ranges.
-     * MAPLOC_REMOTE_MAX_DOWNLOAD_BYTES, 4 GiB */
+    uint64_t range_bytes; /* of one request. MAPLOC_REMOTE_RANGE_BYTES */
+    /* What may be held in memory, in all, of files whose server can only send them whole.
+     * MAPLOC_REMOTE_MAX_DOWNLOAD_BYTES */
     uint64_t max_download_bytes;
-    uint32_t concurrency; /* requests at once. MAPLOC_REMOTE_CONCURRENCY, 32 */
-    uint32_t attempts;    /* failures in a row that end a request. MAPLOC_REMOTE_ATTEMPTS, 8 */
-    /* An attempt fails if less than 1 KiB arrives in this time. MAPLOC_REMOTE_STALL_MS, 10,000 */
+    uint32_t concurrency; /* requests at once. MAPLOC_REMOTE_CONCURRENCY */
+    uint32_t attempts;    /* failures in a row that end a request. MAPLOC_REMOTE_ATTEMPTS */
+    /* An attempt fails if next to nothing arrives in this time. MAPLOC_REMOTE_STALL_MS */
     uint32_t stall_ms;
     /* Not 0: send no credentials from variables and files. MAPLOC_REMOTE_ANONYMOUS */
     uint32_t anonymous;

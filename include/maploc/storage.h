@@ -1,4 +1,5 @@
-/* Storages: which one a tensor lies on, and how to keep one while the rest of a model is freed.
+/* Storages: which one a tensor lies on, how to keep one while the rest of a model is freed, and
+ * how to lend a tensor through DLPack.
  *
  *     const maploc_tensor *table = maploc_find(model, "embed.weight");
  *     maploc_buffer *kept = maploc_keep_storage(model, table, &error);
@@ -13,8 +14,8 @@
  * - On the host, mapped files included: the pages of its storage. The others go back to the system
  *   once no tensor and no loan is on them.
  * - On a GPU, in pinned memory and from the caller's allocator: the allocation that the storage is
- *   in, which storages under 16 MiB share, up to 64 MiB. The option separate_storages gives each
- *   its own, at the cost of an allocation and a copy for each.
+ *   in, which small storages share (sizes: docs/placement.md). The option separate_storages gives
+ *   each its own, at the cost of an allocation and a copy for each.
  * - The caller's own memory, bound or given to maploc_open_memory: nothing.
  */
 #ifndef MAPLOC_STORAGE_H
@@ -37,8 +38,8 @@ MAPLOC_API const maploc_tensor *maploc_value_tensor(const maploc_checkpoint *mod
 MAPLOC_API const maploc_tensor *maploc_index_value_tensor(const maploc_index *index,
                                                           const maploc_value *value);
 
-/* Whether a tensor value is a storage that was saved bare. Its tensor has one dimension, and covers
- * it. */
+/* Whether a tensor value is really a storage, saved without a tensor around it. It loads as a
+ * tensor of one dimension that covers it. */
 MAPLOC_API bool maploc_value_is_storage(const maploc_value *value);
 
 /* Output, but for `size`. A plain load gives each storage of the file whole, with the bytes that no
@@ -74,6 +75,14 @@ MAPLOC_API maploc_status maploc_index_storage_of(const maploc_index *index,
  * caller gives the result to maploc_buffer_free. Nothing is copied. On meta its data is NULL. */
 MAPLOC_API maploc_buffer *maploc_keep_storage(const maploc_checkpoint *model,
                                               const maploc_tensor *tensor, maploc_error *error);
+
+/* Lends a loaded tensor to another framework without a copy; include <dlpack/dlpack.h> to use the
+ * result, whose deleter the caller or that framework must run once. Until then its memory outlives
+ * maploc_close and maploc_move, unless it is the caller's own. Dtypes that DLPack lacks are
+ * refused: the quantized and bits kinds, bcomplex32 and float8_e5m3fnu. */
+struct DLManagedTensor;
+MAPLOC_API struct DLManagedTensor *maploc_to_dlpack(const maploc_tensor *tensor,
+                                                    maploc_error *error);
 
 /* maploc_to_dlpack in the struct of DLPack 1.0 and later, which has a flag for a storage that is
  * read-only. It states version 1.1. */

@@ -1,5 +1,4 @@
 /* Stores: checkpoints of one file or many, in an object store, an archive or anywhere else.
- * Part of <maploc/maploc.h>.
  *
  * A store is a table of functions on paths. The library opens the path that it is given, lists it
  * if it is a folder, and opens the shards beside it. The file system is one such table.

@@ -7,14 +7,14 @@
  * What holds for the three calls:
  * - The output appears whole or not at all, and is synced. The same input gives the same bytes.
  * - A file may be replaced, and a folder that is not empty never is.
- * - They stream, through at most 256 MiB of memory.
+ * - They stream, so their memory does not grow with the weights: see docs/writing.md.
  * - Tensors stand under their names in one flat dict. A state dict keeps ties and strides. In
  *   safetensors each name has its own row-major copy.
  * - `map` gives a state dict's tags, which may be any of PyTorch's and need not be here. With
  *   maploc_map_none() they are "cpu". A dict leaves the tags that it does not list as they are.
  * - A tensor that the format cannot hold is MAPLOC_ERROR_UNSUPPORTED, before anything is read.
- * - The report, which the caller frees, has warnings: what was left out, and what a cast has turned
- *   into infinities. NULL means that the call failed.
+ * - The report (see report.h), which the caller frees, has warnings: what was left out, and what a
+ *   cast has turned into infinities. NULL means that the call failed.
  */
 #ifndef MAPLOC_WRITE_H
 #define MAPLOC_WRITE_H
