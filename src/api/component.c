@@ -1,4 +1,5 @@
 /* The device of a loaded model or of a part of it: asking, checking inputs, moving. */
+#include "api/model.h"
 #include "base/device_name.h"
 #include "base/sized.h"
 #include "device/device.h"
@@ -6,13 +7,9 @@
 #include "model/kept.h"
 #include "model/move.h"
 
-static maploc_status require_model(const maploc_checkpoint *model, maploc_error *error) {
-    return model ? MAPLOC_OK : ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the checkpoint is NULL");
-}
-
 static maploc_status weight_of(const maploc_checkpoint *model, const char *component,
                                const maploc_tensor **weight, maploc_error *error) {
-    ML_TRY(require_model(model, error));
+    ML_TRY(ml_require_model(model, error));
     return ml_component_weight(model, component, weight, error);
 }
 
@@ -21,9 +18,11 @@ maploc_status maploc_move(maploc_checkpoint *model, const char *component, maplo
     maploc_error spare;
     error = ml_error_begin(error, &spare);
     maploc_options ours;
-    ML_TRY(require_model(model, error));
+    ML_TRY(ml_require_model(model, error));
     ML_TRY(ml_options_read(options, &ours, error));
     ML_TRY(ml_device_resolve(&device, error));
+    /* After a load that failed, what had arrived can still move. */
+    if (maploc_finish(model, NULL) != MAPLOC_OK) ML_TRY(maploc_wait(model, component, error));
     return ml_checkpoint_move(model, component, device, &ours, error);
 }
 

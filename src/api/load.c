@@ -1,5 +1,6 @@
 /* Loading, and looking at the result. */
 #include "api/plan.h"
+#include "background/loading.h"
 #include "catalog/value.h"
 #include "format/index.h"
 #include "model/checkpoint.h"
@@ -41,6 +42,7 @@ maploc_checkpoint *maploc_load(const char *path, maploc_map map, const maploc_op
 }
 
 void maploc_close(maploc_checkpoint *model) {
+    if (model) ml_loading_free(model->loading);
     ml_checkpoint_free(model);
 }
 

@@ -1,5 +1,6 @@
 /* From a value to its tensor, and from a tensor to its storage. The link is the ml_saved_tensor
  * that a tensor value points to: an entry has it in `internal`, and a plan's tensors copy that. */
+#include "background/loading.h"
 #include "base/sized.h"
 #include "format/reading.h"
 #include "model/checkpoint.h"
@@ -65,7 +66,7 @@ maploc_status maploc_storage_of(const maploc_checkpoint *model, const maploc_ten
     maploc_storage_info ours = describe_saved(model->plan->catalog, saved->storage);
     if (model->lacks_crc && model->lacks_crc[position]) ours.has_checksum = false;
     ours.id = tensor->storage;
-    ours.data = hold->data;
+    ours.data = ml_loading_has_handed_out(model->loading, position) ? hold->data : NULL;
     ours.nbytes = hold->nbytes;
     ours.device = tensor->device;
     if (tensor->dtype != saved->dtype) ours.dtype = tensor->dtype;
@@ -92,7 +93,12 @@ maploc_buffer *maploc_keep_storage(const maploc_checkpoint *model, const maploc_
     error = ml_error_begin(error, &spare);
     size_t position;
     maploc_buffer *kept = NULL;
-    if (position_in(model, tensor, &position, error) == MAPLOC_OK)
+    if (position_in(model, tensor, &position, error) != MAPLOC_OK) return NULL;
+    if (ml_loading_has_handed_out(model->loading, position))
         ml_kept_new(&model->holds[position], tensor->device, &kept, error);
+    else
+        ml_error_set(error, MAPLOC_ERROR_ARGUMENT,
+                     "tensor \"%.300s\" is not handed out yet; call maploc_wait_tensor first",
+                     tensor->name);
     return kept;
 }

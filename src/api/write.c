@@ -1,5 +1,7 @@
 /* The public functions that write a checkpoint. */
+#include "api/model.h"
 #include "api/plan.h"
+#include "background/loading.h"
 #include "write/job.h"
 
 /* A job, with the facts that follow from its options. */
@@ -35,8 +37,9 @@ maploc_report *maploc_save(const maploc_checkpoint *model, const char *out_path,
                            maploc_error *error) {
     call made = {0};
     error = ml_error_begin(error, &made.spare);
-    maploc_status status = model ? begin(&made, out_path, output, options, error)
-                                 : ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the checkpoint is NULL");
+    maploc_status status = ml_require_model(model, error);
+    if (status == MAPLOC_OK) status = begin(&made, out_path, output, options, error);
+    if (status == MAPLOC_OK) status = ml_loading_finish(model->loading, error);
     if (status == MAPLOC_OK) status = ml_save_checkpoint(&made.job, model, map, &made.facts, error);
     return ml_write_end(&made.job, status);
 }

@@ -11,18 +11,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-void ml_tensor_attach(maploc_tensor *tensor, ml_hold *hold) {
+void ml_tensor_attach(maploc_tensor *tensor) {
+    const ml_hold *hold = tensor->internal;
     tensor->data = hold->data && tensor->numel ? hold->data + ml_tensor_offset_bytes(tensor) : NULL;
-    tensor->internal = hold;
 }
 
 maploc_status ml_tensor_require_data(const maploc_tensor *tensor, maploc_error *error) {
     if (!tensor) return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the tensor is NULL");
     if (tensor->data || tensor->numel == 0) return MAPLOC_OK;
-    return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "tensor \"%.300s\" has no data: %s", tensor->name,
-                   tensor->device.type == MAPLOC_DEVICE_META
-                       ? "it is on meta; load it from a file that has its values, to cpu or a GPU"
-                       : "it is from an index or a plan; take it from a loaded checkpoint");
+    return ml_fail(
+        error, MAPLOC_ERROR_ARGUMENT, "tensor \"%.300s\" has no data: %s", tensor->name,
+        tensor->device.type == MAPLOC_DEVICE_META
+            ? "it is on meta; load it from a file that has its values, to cpu or a GPU"
+            : "it is from an index or a plan; take it from a loaded checkpoint, and after "
+              "maploc_start wait for it");
 }
 
 ml_piece ml_run_of_memory(const void *data, size_t nbytes, maploc_device device) {
@@ -50,14 +52,13 @@ static maploc_status require_devices(const ml_plan *plan, maploc_error *error) {
     return MAPLOC_OK;
 }
 
-/* Sets `work` to that of the final plan, with its chunks opened in the arena. */
 static maploc_status allocate_or_fall_back(maploc_checkpoint *model, const maploc_options *options,
-                                           ml_arena *arena, ml_work *work,
-                                           ml_allocation *allocation, maploc_error *error) {
+                                           ml_load *load, maploc_error *error) {
+    ml_allocation *allocation = &load->allocation;
     for (;;) {
         ML_TRY(require_devices(model->plan, error));
-        ML_TRY(ml_open_chunks(&model->plan->work, options, arena, work, error));
-        maploc_status status = ml_allocate(work, options, allocation, error);
+        ML_TRY(ml_open_chunks(&model->plan->work, options, &load->arena, &load->work, error));
+        maploc_status status = ml_allocate(&load->work, options, allocation, error);
         if (status == MAPLOC_OK || allocation->full.type == MAPLOC_DEVICE_UNSET) return status;
         ml_plan *again = NULL;
         ML_TRY(ml_plan_retry(model->plan, allocation->full, allocation->granted, &again, error));
@@ -128,42 +129,64 @@ static maploc_status note_missing_crcs(maploc_checkpoint *model, const ml_work *
     return MAPLOC_OK;
 }
 
-static maploc_status load(maploc_checkpoint *model, const maploc_options *options, ml_arena *arena,
-                          ml_allocation *allocation, maploc_error *error) {
-    ml_work opened, *work = &opened;
-    ML_TRY(allocate_or_fall_back(model, options, arena, work, allocation, error));
+static maploc_status allocate(maploc_checkpoint *model, const maploc_options *options,
+                              ml_load *load, maploc_error *error) {
+    ML_TRY(allocate_or_fall_back(model, options, load, error));
     ML_TRY(copy_tensors(model, error));
     ML_TRY(index_origins(model, error));
-    ML_TRY(note_missing_crcs(model, work, options, error));
-    ML_TRY(ml_fill(work, allocation->buffers, options, error));
+    ML_TRY(note_missing_crcs(model, &load->work, options, error));
     for (size_t i = 0; i < model->plan->tensor_count; i++) {
         maploc_tensor *tensor = &model->tensors[i];
-        const ml_buffer_data *filled = &allocation->buffers[tensor->storage];
+        const ml_buffer *buffer = &load->work.buffers[tensor->storage];
+        const ml_buffer_data *place = &load->allocation.buffers[tensor->storage];
         ml_hold *hold = &model->holds[i];
-        *hold = (ml_hold){.data = filled->data, .nbytes = work->buffers[tensor->storage].nbytes};
-        if (!ml_hold_take(hold, filled->memory)) return ml_fail_memory(error);
-        ml_tensor_attach(tensor, hold);
-        tensor->verified = filled->verified;
-        tensor->mapped = work->buffers[tensor->storage].destination == ML_TO_MAPPING;
+        *hold = (ml_hold){.data = place->data, .nbytes = buffer->nbytes};
+        if (!ml_hold_take(hold, place->memory)) return ml_fail_memory(error);
+        tensor->internal = hold;
+        tensor->mapped = buffer->destination == ML_TO_MAPPING;
     }
     return MAPLOC_OK;
 }
 
-maploc_status ml_checkpoint_load(ml_plan *plan, const maploc_options *options,
-                                 maploc_checkpoint **model, maploc_error *error) {
-    *model = calloc(1, sizeof **model);
-    if (!*model) return ml_fail_memory(error);
-    ml_retain(&plan->shared);
-    (*model)->plan = plan;
-    ml_allocation allocation = {0};
-    ml_arena arena = {0};
-    maploc_status status = load(*model, options, &arena, &allocation, error);
-    ml_allocation_free(&allocation);
-    ml_arena_free(&arena);
+/* Frees the load, and after a failure the checkpoint too. */
+static maploc_status end_load(ml_load *load, maploc_checkpoint **model, maploc_status status) {
+    ml_load_free(load);
     if (status == MAPLOC_OK) return MAPLOC_OK;
     ml_checkpoint_free(*model);
     *model = NULL;
     return status;
+}
+
+maploc_status ml_checkpoint_allocate(ml_plan *plan, const maploc_options *options, ml_load *load,
+                                     maploc_checkpoint **model, maploc_error *error) {
+    *load = (ml_load){0};
+    *model = calloc(1, sizeof **model);
+    if (!*model) return ml_fail_memory(error);
+    ml_retain(&plan->shared);
+    (*model)->plan = plan;
+    maploc_status status = allocate(*model, options, load, error);
+    return status == MAPLOC_OK ? MAPLOC_OK : end_load(load, model, status);
+}
+
+void ml_checkpoint_hand_out(maploc_checkpoint *model, const ml_load *load, size_t position) {
+    maploc_tensor *tensor = &model->tensors[position];
+    ml_tensor_attach(tensor);
+    tensor->verified = load->allocation.buffers[tensor->storage].verified;
+}
+
+void ml_load_free(ml_load *load) {
+    ml_allocation_free(&load->allocation);
+    ml_arena_free(&load->arena);
+}
+
+maploc_status ml_checkpoint_load(ml_plan *plan, const maploc_options *options,
+                                 maploc_checkpoint **model, maploc_error *error) {
+    ml_load load;
+    ML_TRY(ml_checkpoint_allocate(plan, options, &load, model, error));
+    maploc_status status = ml_fill(&load.work, load.allocation.buffers, options, error);
+    for (size_t i = 0; status == MAPLOC_OK && i < (*model)->plan->tensor_count; i++)
+        ml_checkpoint_hand_out(*model, &load, i);
+    return end_load(&load, model, status);
 }
 
 void ml_checkpoint_free(maploc_checkpoint *model) {

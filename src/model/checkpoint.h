@@ -13,6 +13,7 @@ struct maploc_checkpoint {
     size_t storage_count;               /* past every `storage` given so far */
     bool *lacks_crc;    /* for each tensor, as its chunks turned out; NULL where none were opened */
     ml_table by_origin; /* from the `internal` of a plan's tensor to the first that has it */
+    struct ml_loading *loading; /* of a started load, to be freed first; else NULL */
 };
 
 /* Carries out a plan. Where a device turns out full and the plan has a fallback, the checkpoint's
@@ -21,13 +22,29 @@ maploc_status ml_checkpoint_load(ml_plan *plan, const maploc_options *options,
                                  maploc_checkpoint **model, maploc_error *error);
 void ml_checkpoint_free(maploc_checkpoint *model);
 
+/* The steps of ml_checkpoint_load before and after the fill, and what is kept between them. */
+typedef struct ml_load {
+    ml_arena arena;
+    ml_work work; /* of the checkpoint's plan, with its chunks opened */
+    ml_allocation allocation;
+} ml_load;
+
+/* Gives a checkpoint whose tensors hold their memory, and have no `data` yet. A failure leaves
+ * nothing to free. */
+maploc_status ml_checkpoint_allocate(ml_plan *plan, const maploc_options *options, ml_load *load,
+                                     maploc_checkpoint **model, maploc_error *error);
+
+/* For a tensor whose buffer is filled. */
+void ml_checkpoint_hand_out(maploc_checkpoint *model, const ml_load *load, size_t position);
+void ml_load_free(ml_load *load);
+
 /* The first tensor that came from a catalog entry with this `internal`, or NULL. `entry` is the
  * first such entry. */
 const maploc_tensor *ml_checkpoint_tensor_from(const maploc_checkpoint *model, const void *origin,
                                                size_t entry);
 
-/* Points a tensor at its place in the storage that `hold` is on. */
-void ml_tensor_attach(maploc_tensor *tensor, ml_hold *hold);
+/* Points a tensor at its place in the storage that its hold is on. */
+void ml_tensor_attach(maploc_tensor *tensor);
 
 /* A mapped tensor whose memory is not the library's lies in what the caller gave as const. */
 static inline bool ml_is_read_only(const maploc_tensor *tensor, const ml_hold *hold) {

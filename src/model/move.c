@@ -174,7 +174,7 @@ static void commit(move *m) {
         ml_hold *hold = tensor->internal, before = *hold;
         *hold = m->holds[i];
         m->holds[i] = before;
-        ml_tensor_attach(tensor, hold);
+        ml_tensor_attach(tensor);
     }
     m->model->storage_count += m->count;
 }

@@ -20,7 +20,7 @@ static size_t first_link(const ml_plan *plan, size_t owner) {
     return low;
 }
 
-static bool add_dependents(const ml_plan *plan, ml_positions *found) {
+bool ml_add_dependents(const ml_plan *plan, ml_positions *found) {
     size_t link_count = plan->tensor_count - plan->named_count;
     for (size_t i = 0, named = found->count; link_count > 0 && i < named; i++) {
         size_t owner = found->items[i];
@@ -40,7 +40,7 @@ maploc_status ml_plan_component(const ml_plan *plan, const char *text, ml_positi
     if (found->count == 0 && text && *text)
         return ml_pattern_fail(&pattern, "the component", &names, error);
     ml_positions_sort(found);
-    return add_dependents(plan, found) ? MAPLOC_OK : ml_fail_memory(error);
+    return ml_add_dependents(plan, found) ? MAPLOC_OK : ml_fail_memory(error);
 }
 
 void ml_link_dependents(const ml_plan *plan, maploc_tensor *tensors,

@@ -11,6 +11,9 @@
 maploc_status ml_plan_component(const ml_plan *plan, const char *pattern, ml_positions *found,
                                 maploc_error *error);
 
+/* Adds the dependents of the named tensors in `found`. False when out of memory. */
+bool ml_add_dependents(const ml_plan *plan, ml_positions *found);
+
 /* Points the owners among `tensors`, the plan's or a copy of them, at their dependents there.
  * `quantizations` has space for one for each dependent. */
 void ml_link_dependents(const ml_plan *plan, maploc_tensor *tensors,

@@ -12,6 +12,13 @@ static maploc_status read_part(const maploc_store_file *file, void *buffer, size
                                 call->error);
 }
 
+/* A part changes with the file that it lies in. */
+static maploc_status refresh_part(maploc_store_file *file, maploc_store_call *call, void *user) {
+    (void)user;
+    const ml_record *record = file->handle;
+    return ml_source_confirm(record->source, call->error);
+}
+
 static void close_part(const maploc_store_file *file, void *user) {
     (void)user;
     free(file->handle);
@@ -31,6 +38,7 @@ maploc_status ml_source_open_part(const ml_record *record, const char *name, ml_
     *copy = *record;
     maploc_store table = {.size = sizeof table,
                           .read = read_part,
+                          .refresh = refresh_part,
                           .close = close_part,
                           .read_bytes = record->source->read_bytes,
                           .concurrency = record->source->concurrency};

@@ -252,7 +252,7 @@ maploc_status ml_open_wanted(ml_wanted_chunk *wanted, size_t count, const maploc
     qsort(visits, count, sizeof *visits, by_place);
     ml_workspace_use use;
     opener o = {.options = options,
-                .workspace = ml_workspace_use_begin(&use, options, false),
+                .workspace = ml_workspace_use_begin(&use, options, false, NULL),
                 .arena = arena,
                 .reported_at = ml_milliseconds_now(),
                 .error = error};

@@ -118,5 +118,6 @@ maploc_status ml_feeder_finish(ml_feeder *feeder, maploc_error *error) {
         }
         lane->busy = false;
     }
+    feeder->lane = NULL;
     return status;
 }

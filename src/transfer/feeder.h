@@ -12,7 +12,7 @@ typedef struct ml_feeder {
     size_t slot_count, slot_bytes;
 
     int gpu;
-    ml_lane *lane;                      /* on that GPU; NULL before the first is entered */
+    ml_lane *lane;                      /* on that GPU; NULL while none is entered */
     ml_event *in_flight[ML_MOST_SLOTS]; /* ends the copies out of each slot */
     size_t slot, used;
     ml_copy pending; /* from the slot; it grows while what is sent continues it */
@@ -38,7 +38,7 @@ maploc_status ml_feeder_submit(ml_feeder *feeder, maploc_error *error);
 maploc_status ml_feeder_copy(ml_feeder *feeder, const ml_copy *copy, bool wait,
                              maploc_error *error);
 
-/* Waits for every copy that was started, after a failure too. */
+/* Waits for every copy that was started, after a failure too. It can be used again. */
 maploc_status ml_feeder_finish(ml_feeder *feeder, maploc_error *error);
 
 #endif

@@ -38,19 +38,19 @@ static bool widen_span(ml_scales *scales, const ml_buffer *buffer, const ml_piec
 }
 
 /* Gives each span its stage and its place, and allocates for the fullest stage. */
-static bool place_spans(ml_scales *scales) {
+static bool place_spans(ml_scales *scales, bool all_at_once) {
     uint64_t used = 0, most = 0, nbytes;
     uint32_t stage = 0;
     for (size_t i = 0; i < scales->spans.count; i++) {
         ml_scale_span *span = &scales->spans.items[i];
         uint64_t count = span->end - span->first;
-        if (used > 0 && used + count > MOST_FACTORS) {
+        if (!all_at_once && used > 0 && used + count > MOST_FACTORS) {
             stage += 2;
             used = 0;
         }
         span->stage = stage;
         span->place = used;
-        used += count;
+        used = ml_add_saturating(used, count);
         most = ml_max(most, used);
     }
     if (!ml_multiply(most, sizeof(float), &nbytes) || nbytes > INT64_MAX) return false;
@@ -83,7 +83,7 @@ static maploc_status add_buffer(ml_scales *scales, const ml_scale_span *span,
 }
 
 maploc_status ml_scales_gather(ml_scales *scales, const ml_work *work, ml_buffer_data *data,
-                               maploc_error *error) {
+                               bool all_at_once, maploc_error *error) {
     *scales = (ml_scales){.work = *work, .data = data};
     for (size_t i = 0; i < work->buffer_count; i++) {
         const ml_buffer *buffer = &work->buffers[i];
@@ -96,7 +96,7 @@ maploc_status ml_scales_gather(ml_scales *scales, const ml_work *work, ml_buffer
     size_t count = work->buffer_count + scales->spans.count;
     scales->work.buffers = ML_NEW(&scales->arena, ml_buffer, count);
     scales->data = ML_NEW(&scales->arena, ml_buffer_data, count);
-    if (!scales->work.buffers || !scales->data || !place_spans(scales))
+    if (!scales->work.buffers || !scales->data || !place_spans(scales, all_at_once))
         return ml_fail_memory(error);
     memcpy(scales->work.buffers, work->buffers, work->buffer_count * sizeof *work->buffers);
     memcpy(scales->data, data, work->buffer_count * sizeof *data);
@@ -106,6 +106,10 @@ maploc_status ml_scales_gather(ml_scales *scales, const ml_work *work, ml_buffer
         status = add_buffer(scales, &scales->spans.items[i], &assembler, error);
     ml_assembler_free(&assembler);
     return status;
+}
+
+size_t ml_scales_buffer(const ml_scales *scales, const ml_scale *scale) {
+    return callers_count(scales) + position_of(scales, scale);
 }
 
 ml_work ml_scales_work(const ml_scales *scales) {
@@ -129,13 +133,13 @@ const float *ml_scales_factor(const ml_scales *scales, const ml_piece *piece) {
 
 void ml_scales_mark_verified(const ml_scales *scales, ml_buffer_data *data) {
     if (scales->spans.count == 0) return;
-    const ml_buffer_data *of_spans = scales->data + callers_count(scales);
     for (size_t i = 0; i < callers_count(scales); i++) {
         const ml_buffer *buffer = &scales->work.buffers[i];
         data[i].verified = scales->data[i].verified;
         for (size_t j = 0; j < pieces_to_read(buffer); j++)
             if (buffer->pieces[j].scale)
-                data[i].verified &= of_spans[position_of(scales, buffer->pieces[j].scale)].verified;
+                data[i].verified &=
+                    scales->data[ml_scales_buffer(scales, buffer->pieces[j].scale)].verified;
     }
 }
 

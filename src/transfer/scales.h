@@ -30,9 +30,13 @@ typedef struct ml_scales {
     ml_arena arena;
 } ml_scales;
 
-/* Without any scale, `work` and `data` stay the caller's own. Free it after a failure too. */
+/* Without any scale, `work` and `data` stay the caller's own. With `all_at_once` the allocation has
+ * no bound, so that stage 1 is the last. Free it after a failure too. */
 maploc_status ml_scales_gather(ml_scales *scales, const ml_work *work, ml_buffer_data *data,
-                               maploc_error *error);
+                               bool all_at_once, maploc_error *error);
+
+/* The position in `scales->work` of the buffer that a scale is read into. */
+size_t ml_scales_buffer(const ml_scales *scales, const ml_scale *scale);
 
 /* The spans' buffers alone. */
 ml_work ml_scales_work(const ml_scales *scales);

@@ -12,11 +12,11 @@
 
 #define PROGRESS_STEP ML_MIB
 
-typedef struct fill {
-    const ml_work *work;
+typedef struct ml_fill_state {
     ml_scales scales;
     const maploc_options *options;
     ml_schedule schedule;
+    ml_queue *queue; /* NULL unless buffers are waited for */
     maploc_workspace *workspace;
     ml_sizing sizing;
 
@@ -28,15 +28,15 @@ typedef struct fill {
     pthread_cond_t changed;
     size_t running;
     uint64_t done;
-    bool store_waits;    /* a worker's store has asked whether to go on */
-    maploc_error *error; /* the first */
+    bool store_waits;   /* a worker's store has asked whether to go on */
+    maploc_error error; /* the first */
 
     uint64_t reported, reported_at; /* the calling thread's: bytes, and milliseconds */
 } fill;
 
 static void fail(fill *f, const maploc_error *error) {
     pthread_mutex_lock(&f->lock);
-    if (!atomic_exchange(&f->failed, true)) *f->error = *error;
+    if (!atomic_exchange(&f->failed, true)) f->error = *error;
     pthread_mutex_unlock(&f->lock);
 }
 
@@ -100,6 +100,23 @@ static maploc_status run_job(fill *f, ml_worker *worker, const ml_job *job, bool
     return ml_worker_end_job(worker, error);
 }
 
+/* Before a job's buffers are handed out, its copies must have ended, and its file must still be the
+ * one that was opened: not every format has a CRC that would tell. */
+static maploc_status announce(fill *f, ml_worker *worker, size_t job, maploc_error *error) {
+    if (atomic_load(&f->failed)) return MAPLOC_OK; /* it may have been cut short */
+    ML_TRY(ml_feeder_finish(&worker->feeder, error));
+    const ml_record *record = f->schedule.jobs.items[job].first->piece->origin.record;
+    if (record) ML_TRY(ml_source_confirm(record->source, error));
+    ml_queue_end_job(f->queue, job);
+    return MAPLOC_OK;
+}
+
+static size_t take_job(fill *f) {
+    if (f->queue && f->stage_end == f->schedule.jobs.count) return ml_queue_take(f->queue);
+    size_t next = atomic_fetch_add(&f->next_job, 1);
+    return next < f->stage_end ? next : ML_NO_JOB;
+}
+
 static void run_jobs(fill *f, bool is_caller) {
     const ml_stop stop = {is_caller ? should_caller_stop : should_worker_stop, f};
     ml_worker worker = {.work = &f->scales.work,
@@ -112,9 +129,10 @@ static void run_jobs(fill *f, bool is_caller) {
                                    .slot_bytes = f->sizing.slot_bytes}};
     maploc_error error;
     while (!atomic_load(&f->failed)) {
-        size_t next = atomic_fetch_add(&f->next_job, 1);
-        if (next >= f->stage_end) break;
-        if (run_job(f, &worker, &f->schedule.jobs.items[next], is_caller, &error) != MAPLOC_OK)
+        size_t job = take_job(f);
+        if (job == ML_NO_JOB) break;
+        if (run_job(f, &worker, &f->schedule.jobs.items[job], is_caller, &error) != MAPLOC_OK ||
+            (f->queue && announce(f, &worker, job, &error) != MAPLOC_OK))
             fail(f, &error);
     }
     if (ml_feeder_finish(&worker.feeder, &error) != MAPLOC_OK) fail(f, &error);
@@ -195,53 +213,104 @@ static void run_workers(fill *f) {
     free(calls);
 }
 
+static bool has_failed(void *argument) {
+    const fill *f = argument;
+    return atomic_load(&f->failed);
+}
+
 static maploc_status run_schedule(fill *f, maploc_error *error) {
-    ML_TRY(ml_wait_for_callers_stream(f->work, f->options, error));
     if (f->schedule.nbytes > 0) report(f, 0);
     /* Jobs without bytes still confirm the records that are mapped. */
     if (f->schedule.jobs.count > 0 && !f->failed) {
         ml_workspace_use use;
-        f->workspace = ml_workspace_use_begin(&use, f->options, f->schedule.last_gpu != ML_NO_GPU);
-        run_workers(f);
+        const ml_stop cancel = {has_failed, f};
+        f->workspace = ml_workspace_use_begin(&use, f->options, f->schedule.last_gpu != ML_NO_GPU,
+                                              f->queue ? &cancel : NULL);
+        if (!f->failed) run_workers(f);
         ml_workspace_use_end(&use);
         f->workspace = NULL;
     }
     report(f, f->schedule.nbytes);
-    return f->failed ? error->code : MAPLOC_OK;
+    if (!f->failed) return MAPLOC_OK;
+    pthread_mutex_lock(&f->lock); /* a cancel may be writing it */
+    *error = f->error;
+    pthread_mutex_unlock(&f->lock);
+    return error->code;
 }
 
-static maploc_status make_schedule(fill *f, ml_windows *windows, ml_buffer_data *data,
-                                   maploc_error *error) {
-    ML_TRY(ml_scales_gather(&f->scales, f->work, data, error));
+/* A fill that is waited for holds all scales at once, so that any buffer can go first. */
+static maploc_status prepare(fill *f, ml_windows *windows, const ml_work *work,
+                             ml_buffer_data *data, const maploc_options *options,
+                             bool is_waited_for, maploc_error *error) {
+    *f = (fill){
+        .options = options, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    ML_TRY(ml_scales_gather(&f->scales, work, data, is_waited_for, error));
     if (windows) {
         const ml_work of_scales = ml_scales_work(&f->scales);
-        ML_TRY(ml_windows_add(windows, f->work, error));
+        ML_TRY(ml_windows_add(windows, work, error));
         ML_TRY(ml_windows_add(windows, &of_scales, error));
     }
-    ML_TRY(ml_schedule_make(&f->schedule, &f->scales, f->options, windows, error));
+    ML_TRY(ml_schedule_make(&f->schedule, &f->scales, options, windows, error));
     ml_scales_mark_verified(&f->scales, data);
-    return MAPLOC_OK;
+    if (is_waited_for) ML_TRY(ml_queue_new(&f->schedule, &f->scales, &f->queue, error));
+    return ml_wait_for_callers_stream(work, options, error);
+}
+
+static void free_schedule(fill *f) {
+    ml_schedule_free(&f->schedule);
+    ml_scales_free(&f->scales);
+    f->schedule = (ml_schedule){0};
+    f->scales = (ml_scales){0};
+}
+
+static void clean_up(fill *f) {
+    free_schedule(f);
+    ml_queue_free(f->queue);
+    pthread_cond_destroy(&f->changed);
+    pthread_mutex_destroy(&f->lock);
 }
 
 maploc_status ml_fill_window(ml_windows *windows, const ml_work *work, ml_buffer_data *data,
                              const maploc_options *options, maploc_error *error) {
-    fill f = {.work = work,
-              .options = options,
-              .lock = PTHREAD_MUTEX_INITIALIZER,
-              .changed = PTHREAD_COND_INITIALIZER,
-              .error = error};
-    maploc_status status = make_schedule(&f, windows, data, error);
+    fill f;
+    maploc_status status = prepare(&f, windows, work, data, options, false, error);
     if (status == MAPLOC_OK) status = run_schedule(&f, error);
-    ml_schedule_free(&f.schedule);
-    ml_scales_free(&f.scales);
-    pthread_cond_destroy(&f.changed);
-    pthread_mutex_destroy(&f.lock);
+    clean_up(&f);
     return status;
 }
 
 maploc_status ml_fill(const ml_work *work, ml_buffer_data *data, const maploc_options *options,
                       maploc_error *error) {
     return ml_fill_window(NULL, work, data, options, error);
+}
+
+maploc_status ml_fill_prepare(const ml_work *work, ml_buffer_data *data,
+                              const maploc_options *options, ml_fill_state **state,
+                              maploc_error *error) {
+    *state = malloc(sizeof **state);
+    return *state ? prepare(*state, NULL, work, data, options, true, error) : ml_fail_memory(error);
+}
+
+ml_queue *ml_fill_queue(const ml_fill_state *state) {
+    return state->queue;
+}
+
+maploc_status ml_fill_run(ml_fill_state *state, maploc_error *error) {
+    maploc_status status = run_schedule(state, error);
+    free_schedule(state);
+    return status;
+}
+
+void ml_fill_cancel(ml_fill_state *state) {
+    maploc_error error;
+    ml_error_set(&error, MAPLOC_ERROR_CANCELLED,
+                 "the load was cancelled; start the plan again for what had not arrived");
+    fail(state, &error);
+}
+
+void ml_fill_free(ml_fill_state *state) {
+    if (state) clean_up(state);
+    free(state);
 }
 
 maploc_status ml_fill_windows_end(ml_windows *windows, const maploc_options *options,

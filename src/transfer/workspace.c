@@ -1,6 +1,8 @@
 #include "transfer/workspace.h"
 
 #include "base/checked.h"
+#include "base/clock.h"
+#include "base/condition.h"
 #include "base/cpus.h"
 
 #include <stdlib.h>
@@ -21,8 +23,8 @@ void ml_workspace_init(maploc_workspace *workspace, ml_workspace_kind kind,
     *workspace = (maploc_workspace){.kind = kind,
                                     .threads = options->threads,
                                     .staging_bytes = staging_bytes,
-                                    .lock = PTHREAD_MUTEX_INITIALIZER,
-                                    .staging_returned = PTHREAD_COND_INITIALIZER};
+                                    .lock = PTHREAD_MUTEX_INITIALIZER};
+    ml_condition_init(&workspace->staging_returned);
     ml_pool_init(&workspace->pool);
 }
 
@@ -51,24 +53,27 @@ void ml_workspace_release(maploc_workspace *workspace) {
     free(workspace);
 }
 
-/* False where the call that has the staging may be waiting for this thread. */
-static bool take_staging(maploc_workspace *workspace) {
+/* False where the call that has the staging may be waiting for this thread, or on a stop. */
+static bool take_staging(maploc_workspace *workspace, const ml_stop *stop) {
     if (ml_pool_has_this_thread(&workspace->pool)) return false;
     pthread_mutex_lock(&workspace->lock);
-    bool nested = workspace->staging_taken && pthread_equal(workspace->taker, pthread_self());
-    while (!nested && workspace->staging_taken)
-        pthread_cond_wait(&workspace->staging_returned, &workspace->lock);
+    while (workspace->staging_taken && !pthread_equal(workspace->taker, pthread_self()) &&
+           !ml_stop_is_requested(stop))
+        ml_condition_wait(&workspace->staging_returned, &workspace->lock,
+                          stop ? ml_milliseconds_now() + ML_STOP_POLL_MILLISECONDS
+                               : ML_NO_DEADLINE);
+    bool is_free = !workspace->staging_taken;
+    if (is_free) workspace->taker = pthread_self();
     workspace->staging_taken = true;
-    workspace->taker = pthread_self();
     pthread_mutex_unlock(&workspace->lock);
-    return !nested;
+    return is_free;
 }
 
 maploc_workspace *ml_workspace_use_begin(ml_workspace_use *use, const maploc_options *options,
-                                         bool wants_staging) {
+                                         bool wants_staging, const ml_stop *stop) {
     maploc_workspace *given = options->workspace;
-    bool usable =
-        given && !ml_pool_is_inherited(&given->pool) && (!wants_staging || take_staging(given));
+    bool usable = given && !ml_pool_is_inherited(&given->pool) &&
+                  (!wants_staging || take_staging(given, stop));
     use->has_staging = usable && wants_staging;
     use->workspace = usable ? given : &use->short_lived;
     if (usable) return given;
@@ -87,7 +92,7 @@ void ml_workspace_use_end(ml_workspace_use *use) {
     } else if (use->has_staging) {
         pthread_mutex_lock(&workspace->lock);
         workspace->staging_taken = false;
-        pthread_cond_signal(&workspace->staging_returned);
+        pthread_cond_broadcast(&workspace->staging_returned);
         pthread_mutex_unlock(&workspace->lock);
     }
 }

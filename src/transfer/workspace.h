@@ -4,6 +4,7 @@
 #define ML_TRANSFER_WORKSPACE_H
 
 #include "base/shared.h"
+#include "source/stop.h"
 #include "transfer/staging.h"
 
 typedef enum ml_workspace_kind {
@@ -47,10 +48,10 @@ typedef struct ml_workspace_use {
 } ml_workspace_use;
 
 /* Gives the options' workspace, after waiting for its staging if that is wanted. Gives a
- * short-lived one where they have none, in a forked child, and in a callback that would wait for
- * its own call. */
+ * short-lived one where they have none, in a forked child, in a callback that would wait for its
+ * own call, and where `stop`, which may be NULL, ends the wait. */
 maploc_workspace *ml_workspace_use_begin(ml_workspace_use *use, const maploc_options *options,
-                                         bool wants_staging);
+                                         bool wants_staging, const ml_stop *stop);
 void ml_workspace_use_end(ml_workspace_use *use);
 
 /* The threads that a load is worth where no read waits for the storage. */

@@ -22,6 +22,7 @@ MAY_INCLUDE = {
     "plan": {"base", "source", "piece", "catalog"},
     "transfer": {"base", "source", "piece", "device", "catalog", "plan"},
     "model": {"base", "source", "piece", "device", "catalog", "plan", "transfer"},
+    "background": {"base", "source", "piece", "catalog", "format", "plan", "transfer", "model"},
     "cursor": {"base", "source", "piece", "catalog", "format", "plan", "transfer"},
     "check": {"base", "source", "piece", "pickle", "catalog", "format", "plan"},
     "write": {"base", "source", "piece", "pickle", "device", "catalog", "format", "plan", "transfer", "model", "check"}
@@ -41,7 +42,7 @@ MAY_INCLUDE = {
         "remap",
         "check",
     }
-    | {"cursor"},
+    | {"background", "cursor"},
     "remote": set(),
     "cli": set(),
     "python": set(),

@@ -280,7 +280,7 @@ static void many_fine_scales_take_turns_in_bounded_memory(void **state) {
         assert_true(values[i] == (float)(int8_t)weights[i] * factors[i / 2 + i % 2 * ends.scale]);
 
     ml_scales gathered;
-    assert_ok(ml_scales_gather(&gathered, &work, &data, &error), error);
+    assert_ok(ml_scales_gather(&gathered, &work, &data, false, &error), error);
     assert_in_range(gathered.factor_bytes, 1, RESULTS * sizeof factors / 3);
     ml_scales_free(&gathered);
 }
