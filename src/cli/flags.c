@@ -64,7 +64,7 @@ static const char *pattern_of(setting *given) {
 
 /* Not through a policy, which refuses devices such as "mps" that remap can write. */
 static bool set_map(setting *given) {
-    given->asked->map = maploc_map_string(given->argument);
+    given->asked->map = maploc_map_string(given->said->value);
     return true;
 }
 
@@ -175,7 +175,10 @@ static bool set_fallback(setting *given) {
 }
 
 static bool add_policy_file(setting *given) {
-    maploc_policy_read_file(given->policy, given->value);
+    if (given->said->piped)
+        maploc_policy_read_json(given->policy, given->said->piped, given->said->piped_length);
+    else
+        maploc_policy_read_file(given->policy, given->value);
     given->asked->has_policy_file = true;
     return true;
 }
@@ -355,20 +358,33 @@ static bool waits_for_file(const flag *which) {
     return which->form && strstr(which->form, "PATTERN=");
 }
 
-/* A pipe cannot be read a second time. */
-static bool can_repeat_names(const given_flag *said) {
+static bool may_change_names(const flag *which) {
+    return which->apply == add_policy_file || which->apply == add_rename ||
+           which->apply == add_strip_prefix || which->apply == set_root;
+}
+
+/* A flag may be applied to several policies, and a pipe gives its text only once. Reading stops
+ * after a NUL, which the JSON parser then refuses. The library reports a path that cannot be
+ * opened. */
+static void read_if_pipe(given_flag *said) {
     struct stat facts;
-    if (said->which->apply == add_policy_file)
-        return stat(said->value, &facts) == 0 && S_ISREG(facts.st_mode);
-    return said->which->apply == add_rename || said->which->apply == add_strip_prefix ||
-           said->which->apply == set_root;
+    bool is_pipe = stat(said->value, &facts) == 0 && S_ISFIFO(facts.st_mode);
+    FILE *pipe = is_pipe ? fopen(said->value, "r") : NULL;
+    if (!pipe) return;
+    size_t capacity = 1;
+    said->piped = allocate(capacity, 1);
+    ssize_t length = getdelim(&said->piped, &capacity, '\0', pipe);
+    if (length < 0 && !feof(pipe))
+        exit((int)fail(FAULT, "%s: cannot read it: %s", said->value, strerror(errno)));
+    said->piped_length = length < 0 ? 0 : (size_t)length;
+    fclose(pipe);
 }
 
 static outcome apply(const given_flag *said, request *asked, maploc_policy *policy,
                      const maploc_index *index) {
     const flag *which = said->which;
     const char *value = said->value;
-    setting given = {.asked = asked, .policy = policy, .index = index, .argument = value};
+    setting given = {.asked = asked, .policy = policy, .index = index, .said = said};
     if (value) given.value = require(strdup(value));
     bool good = which->apply(&given) && !maploc_policy_status(policy, &given.error);
     free(given.value);
@@ -395,7 +411,7 @@ static bool takes_a_tensor(const setting *given, const char *pattern) {
     request *asked = given->asked;
     maploc_policy *trial = require(maploc_policy_new());
     for (size_t i = 0; i < asked->given_count; i++)
-        if (can_repeat_names(&asked->given[i])) apply(&asked->given[i], asked, trial, NULL);
+        if (may_change_names(asked->given[i].which)) apply(&asked->given[i], asked, trial, NULL);
     if (asked->world > 0) maploc_policy_rank(trial, (int)asked->rank, (int)asked->world);
     maploc_policy_only(trial, pattern, 0);
     return matches_in(given->index, asked, trial);
@@ -420,7 +436,8 @@ maploc_policy *policy_that_may_match_nothing(const request *asked, const maploc_
 outcome flag_apply(const flag *which, const char *value, request *asked) {
     asked->given = require(realloc(asked->given, (asked->given_count + 1) * sizeof *asked->given));
     given_flag *said = &asked->given[asked->given_count++];
-    *said = (given_flag){which, value};
+    *said = (given_flag){.which = which, .value = value};
+    if (which->apply == add_policy_file) read_if_pipe(said);
     asked->has_rules |= is_rule(which);
     asked->may_cut |=
         which->apply == add_policy_file || which->apply == add_range || which->apply == add_slice;

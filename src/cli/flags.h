@@ -9,9 +9,9 @@ typedef struct setting {
     request *asked;
     maploc_policy *policy;     /* takes its rule */
     const maploc_index *index; /* NULL until FILE is open */
-    const char *argument;      /* lasts as long as the program */
-    char *value;               /* a copy, which may be cut into parts */
-    maploc_error error;        /* a message here says more than that the value has the wrong form */
+    const given_flag *said;
+    char *value;        /* a copy of the flag's, which may be cut into parts */
+    maploc_error error; /* a message here says more than that the value has the wrong form */
 } setting;
 
 typedef struct flag {

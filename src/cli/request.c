@@ -20,6 +20,7 @@ void request_begin(request *asked) {
 void request_end(request *asked) {
     maploc_policy_free(asked->policy);
     free(asked->gpu_bytes);
+    for (size_t i = 0; i < asked->given_count; i++) free(asked->given[i].piped);
     free(asked->given);
     free(asked->redacted[0]);
     free(asked->redacted[1]);

@@ -7,6 +7,8 @@
 typedef struct given_flag {
     const struct flag *which;
     const char *value;
+    char *piped; /* what a policy's pipe gave, which cannot be read twice; else NULL */
+    size_t piped_length;
 } given_flag;
 
 typedef struct request {

@@ -152,6 +152,16 @@ class Diff(NumbersTest):
             self.assertTrue(self.json("diff", *files, "--root", "state", "--strip-prefix", "module.")["equal"])
         self.assert_fails(1, "typo", "diff", a, b, "--only", "typo")
 
+    def test_a_policy_from_a_pipe_serves_both_files(self):
+        a = self.save({"module.w": tensor(Storage(b"ab"), (2,), (1,))})
+        b = self.safetensors("b", w=("U8", [2], b"ac"))
+        words = ("diff", a, b, "--strip-prefix", "module.", "--policy", "/dev/stdin")
+        first = b'{"range": [{"pattern": "w", "dim": 0, "start": 0, "length": 1}]}'
+        self.assertTrue(self.json(*words, input=first)["equal"])
+        self.assertFalse(self.json(*words, input=b"{}", status=1)["equal"])
+        self.assert_fails(1, "line 1", *words, input=b"{")
+        self.assert_fails(1, "not valid JSON", *words, input=b"")
+
     def test_damage_on_either_side_is_an_error(self):
         path = self.save({"w": tensor(Storage(b"weights!"), (2, 4), (1, 2))})
         damaged = self.folder / "damaged.pt"
