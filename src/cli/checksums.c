@@ -32,13 +32,13 @@ checksums checksums_of_index(const maploc_index *index) {
     return counted;
 }
 
-void warn_of_absent_checksums(const request *asked, checksums counted) {
+void warn_of_absent_checksums(const request *asked, const char *file, checksums counted) {
     if (asked->options.verify != MAPLOC_VERIFY_ALWAYS) return;
     if (counted.absent)
         warn_user("--verify always verified %s weight%s: %s has no checksum for %zu tensor%s. "
                   "Compare its hash with the one that its source gives",
-                  counted.present ? "only some" : "no", counted.present ? "s" : "",
-                  asked->operands[0], counted.absent, plural(counted.absent));
+                  counted.present ? "only some" : "no", counted.present ? "s" : "", file,
+                  counted.absent, plural(counted.absent));
     else if (!counted.present)
         warn_user("--verify always verified no weight, since none was read");
 }

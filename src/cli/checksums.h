@@ -13,7 +13,7 @@ checksums checksums_of_checkpoint(const maploc_checkpoint *model);
 checksums checksums_of_index(const maploc_index *index);
 
 /* These warn only under --verify always, whose user counts on every weight being verified. */
-void warn_of_absent_checksums(const request *asked, checksums counted);
+void warn_of_absent_checksums(const request *asked, const char *file, checksums counted);
 void warn_of_no_weight(const request *asked, const char *work);
 
 #endif

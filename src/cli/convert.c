@@ -30,7 +30,7 @@ outcome run_convert(request *asked, const maploc_index *index) {
     progress_end(&bar, &asked->options);
     if (!report) return fail_with(&error);
     warn_of_findings(report);
-    warn_of_absent_checksums(asked, checksums_of_index(index));
+    warn_of_absent_checksums(asked, asked->operands[0], checksums_of_index(index));
     if (!asked->json)
         print_written(asked);
     else

@@ -1,4 +1,5 @@
 /* maploc diff: what differs between the tensors of two checkpoints. */
+#include "checksums.h"
 #include "findings.h"
 #include "flags.h"
 #include "json.h"
@@ -163,13 +164,16 @@ outcome run_diff(request *asked, const maploc_index *index) {
     maploc_plan *plans[2];
     pair *pairs = NULL;
     size_t count = 0;
-    bool good = plan_both(asked, (const maploc_index *[]){index, other}, plans, &error);
+    const maploc_index *const indexes[] = {index, other};
+    bool good = plan_both(asked, indexes, plans, &error);
     if (good) {
         for (size_t i = 0; i < 2; i++) warn_of_findings(maploc_plan_warnings(plans[i]));
         pairs = match_names(plans[0], plans[1], &count);
         good = compare_pairs(asked, plans[0], plans[1], pairs, count, &error);
     }
     reading_end(&work, asked);
+    for (size_t i = 0; good && i < 2; i++)
+        warn_of_absent_checksums(asked, asked->operands[i], checksums_of_index(indexes[i]));
     outcome result = good ? report(asked, pairs, count) : fail_with(&error);
     free(pairs);
     for (size_t i = 0; i < 2; i++) maploc_plan_free(plans[i]);

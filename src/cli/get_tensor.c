@@ -1,5 +1,6 @@
 #include "get_tensor.h"
 
+#include "checksums.h"
 #include "findings.h"
 #include "leaf_json.h"
 #include "scan.h"
@@ -152,5 +153,8 @@ outcome get_tensor(request *asked, const maploc_index *index, const char *name) 
     outcome result = plan ? find_and_print(asked, index, plan, name, &error) : FAULT;
     reading_end(&work, asked);
     maploc_plan_free(plan);
-    return error.code == MAPLOC_OK ? result : fail_with(&error);
+    if (error.code != MAPLOC_OK) return fail_with(&error);
+    if (result == SUCCESS)
+        warn_of_absent_checksums(asked, asked->operands[0], checksums_of_index(index));
+    return result;
 }

@@ -23,7 +23,7 @@ outcome run_load(request *asked, const maploc_index *index) {
     listing list = list_checkpoint(model);
     checksums counted = checksums_of_checkpoint(model);
     list.without_checksum = counted.absent;
-    warn_of_absent_checksums(asked, counted);
+    warn_of_absent_checksums(asked, asked->operands[0], counted);
     outcome result = asked->digest ? add_digests(&list, asked) : SUCCESS;
     if (result == SUCCESS) print_placement(asked, index, &list);
     listing_free(&list);

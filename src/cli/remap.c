@@ -39,7 +39,7 @@ outcome run_remap(request *asked, const maploc_index *index) {
     asked->seconds += now() - start;
     progress_end(&bar, &asked->options);
     if (!report) return fail_with(&error);
-    warn_of_absent_checksums(asked, checksums_of_index(index));
+    warn_of_absent_checksums(asked, asked->operands[0], checksums_of_index(index));
     if (asked->json) {
         begin_json(asked, index);
         print_findings_member(report);

@@ -1,4 +1,5 @@
 /* maploc stats: the range, the mean, and the counts of NaN and infinities of each tensor. */
+#include "checksums.h"
 #include "crew.h"
 #include "findings.h"
 #include "json.h"
@@ -210,6 +211,7 @@ outcome run_stats(request *asked, const maploc_index *index) {
         rows[i] = (row){.tensor = maploc_plan_tensor_at(plan, i), .position = i};
     bool good = plan && read_rows(asked, plan, rows, count, &error);
     reading_end(&work, asked);
+    if (good) warn_of_absent_checksums(asked, asked->operands[0], checksums_of_index(index));
     if (good && asked->json) print_json(asked, index, rows, count);
     if (good && !asked->json) print_table(rows, count);
     free(rows);

@@ -28,6 +28,15 @@ class Checksums(ProgramTest):
     def test_always_is_silent_where_it_verified_all(self):
         self.assertEqual(self.warnings("load", LINEAR, ALWAYS, "--mmap"), "")
         self.assertEqual(self.warnings("remap", LINEAR, self.folder / "out.pt", "--map-location=cpu", ALWAYS), "")
+        for arguments in [("stats", LINEAR), ("diff", LINEAR, LINEAR), ("get", LINEAR, "fc.weight")]:
+            self.assertEqual(self.warnings(*arguments, ALWAYS), "")
+
+    def test_always_names_the_side_of_a_diff_that_has_none(self):
+        without = self.folder / "without.safetensors"
+        self.maploc("convert", LINEAR, without)
+        for files in [(LINEAR, without), (without, LINEAR)]:
+            [line] = self.warnings("diff", *files, ALWAYS).splitlines()
+            self.assertIn("without.safetensors has no checksum for 2 tensors", line)
 
     def test_always_warns_where_it_verified_no_weight(self):
         for arguments in [
@@ -38,6 +47,8 @@ class Checksums(ProgramTest):
             ("load", LINEAR, "--map-location=meta"),
             ("load", MADE / "dtypes.safetensors", "--json"),
             ("remap", MADE / "dtypes-legacy.pt", self.folder / "out.pt", "--map-location=cpu"),
+            ("stats", MADE / "no-crc.pt"),
+            ("get", MADE / "no-crc.pt", expected_tensors("no-crc.pt")[0]["name"]),
         ]:
             with self.subTest(arguments):
                 self.assertIn("warning: --verify always verified no weight", self.warnings(*arguments, ALWAYS))
