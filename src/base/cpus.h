@@ -7,8 +7,4 @@
 /* At least 1. Follows CPU affinity and cgroup quotas, which sysconf does not. */
 size_t ml_usable_cpus(void);
 
-/* The CPUs that the tightest quota allows, rounded up, of `group` and the groups above it in the
- * hierarchy mounted at `root`; SIZE_MAX without one. */
-size_t ml_cgroup_cpus(const char *root, const char *group);
-
 #endif

@@ -1,24 +1,15 @@
 #include "transfer/schedule.h"
 
-#include "source/direct.h"
+#include "transfer/caching.h"
 #include "transfer/overlap.h"
 
 #include <stdlib.h>
 
-/* A smaller file is better left in the page cache for the next load. */
-#define SMALLEST_DIRECT_BYTES (64 * ML_MIB)
-
 enum {
-    CACHE_SAMPLES = 8,
     /* Tasks that overlap on and on are parted after so many jobs' or tasks' worth, for threads to
      * share. Both sides then read the overlap. */
     LONGEST_CHAIN = 32
 };
-
-static const ml_source *source_of(const ml_task *task) {
-    const ml_record *record = task->piece->origin.record;
-    return record ? record->source : NULL;
-}
 
 /* Where in its record the task ends, together with those that start within it or them. */
 static uint64_t end_of_overlaps(const ml_task *task, const ml_task *end) {
@@ -70,7 +61,7 @@ static bool continues_job(const open_job *open, const ml_task *task) {
         uint64_t overlap = open->reach - ml_min(open->reach, task->start);
         if (overlap > 0) return open->nbytes / LONGEST_CHAIN < ml_max(overlap, ML_JOB_BYTES);
     }
-    if (source_of(task) != source_of(before)) return false;
+    if (ml_task_source(task) != ml_task_source(before)) return false;
     if (record && ml_range_bytes(record->source)) return continues_range(open, task);
     /* A narrowing cast reads up to four times what it writes before it reaches its cut. */
     bool is_cut_by_slab = !task->axes && !task->verify_only && !task->overlaps;
@@ -86,7 +77,7 @@ static maploc_status group_jobs(ml_schedule *schedule, maploc_error *error) {
                    ? turn + 1
                    : 0;
         open_job open = {.job = {task, end, task->gpu, false, turn}};
-        const ml_source *source = source_of(task);
+        const ml_source *source = ml_task_source(task);
         if (source && source->concurrency > schedule->concurrency)
             schedule->concurrency = source->concurrency;
         do {
@@ -100,35 +91,6 @@ static maploc_status group_jobs(ml_schedule *schedule, maploc_error *error) {
         if (!ML_PUSH(&schedule->jobs, open.job)) return ml_fail_memory(error);
     }
     return MAPLOC_OK;
-}
-
-/* Whether enough is wanted from a source, and not all of it is cached. */
-static bool deserves_direct(const ml_job *first, const ml_job *end) {
-    uint64_t nbytes = 0;
-    for (const ml_task *task = first->first; task < end[-1].end; task++)
-        nbytes += task->end - task->start;
-    if (nbytes < SMALLEST_DIRECT_BYTES) return false;
-    for (ptrdiff_t i = 0; i < CACHE_SAMPLES; i++) {
-        const ml_task *task = first[(end - first) * (2 * i + 1) / (2 * CACHE_SAMPLES)].first;
-        const ml_record *record = task->piece->origin.record;
-        if (!record->compressed && ml_source_is_cold(record->source, record->offset + task->start,
-                                                     task->end - task->start))
-            return true;
-    }
-    return false;
-}
-
-static void choose_direct(ml_schedule *schedule, maploc_read_mode mode) {
-    ml_job *jobs = schedule->jobs.items;
-    for (size_t first = 0, end = 0; first < schedule->jobs.count; first = end) {
-        const ml_source *source = source_of(jobs[first].first);
-        while (end < schedule->jobs.count && source_of(jobs[end].first) == source) end++;
-        if (!source || (mode == MAPLOC_READ_AUTO && !deserves_direct(&jobs[first], &jobs[end])))
-            continue;
-        if (!ml_source_allows_direct(source)) continue;
-        schedule->reads_direct = true;
-        for (size_t i = first; i < end; i++) jobs[i].direct = true;
-    }
 }
 
 static int compare_turns(const void *left, const void *right) {
@@ -172,7 +134,7 @@ maploc_status ml_schedule_make(ml_schedule *schedule, const ml_scales *scales,
                               error));
     ml_tasks_sort(&schedule->tasks, true);
     ML_TRY(group_jobs(schedule, error));
-    if (options->read_mode != MAPLOC_READ_CACHED) choose_direct(schedule, options->read_mode);
+    ml_choose_caching(schedule, &scales->work, options->read_mode);
     if (schedule->last_gpu != ML_NO_GPU && schedule->jobs.count > 1)
         qsort(schedule->jobs.items, schedule->jobs.count, sizeof(ml_job), compare_turns);
     return MAPLOC_OK;

@@ -30,6 +30,7 @@ typedef struct ml_schedule {
     uint64_t nbytes;        /* that the tasks read */
     uint64_t staged_nbytes; /* at most this goes from the host to GPUs */
     uint64_t largest_tile;  /* in bytes; a worker holds all of one */
+    bool waits_for_disk;    /* many reads will, so more of them should run than there are CPUs */
     bool reads_direct;      /* some jobs may */
     uint32_t concurrency;   /* the most that a source asks for, or 0 */
     int last_gpu;           /* the highest in use, or ML_NO_GPU */

@@ -4,9 +4,9 @@
 #include "transfer/fetcher.h"
 
 enum {
-    FEWEST_DIRECT_WORKERS = 8,
-    HOST_DIRECT_WORKERS = 16, /* their memory comes on top of the model's */
-    MOST_WORKERS = 256,       /* unless the caller asks for more */
+    FEWEST_DISK_WORKERS = 8,
+    HOST_DISK_WORKERS = 16, /* their memory comes on top of the model's */
+    MOST_WORKERS = 256,     /* unless the caller asks for more */
 
     /* Pinning a byte costs about as much as copying it thirty times, so a load pins this share. */
     PINNED_SHARE = 64
@@ -35,9 +35,9 @@ static size_t choose_workers(const ml_schedule *schedule, const maploc_workspace
         worth = ml_min(worth, allowed / schedule->largest_tile);
     }
     if (worth <= 1) return 1;
-    if (!schedule->reads_direct) return ml_min(worth, ml_default_threads());
-    if (schedule->staged_nbytes == 0) return ml_min(worth, HOST_DIRECT_WORKERS);
-    size_t depth = ml_max(workspace->staging_bytes / DIRECT_SLOT_BYTES, FEWEST_DIRECT_WORKERS);
+    if (!schedule->waits_for_disk) return ml_min(worth, ml_default_threads());
+    if (schedule->staged_nbytes == 0) return ml_min(worth, HOST_DISK_WORKERS);
+    size_t depth = ml_max(workspace->staging_bytes / DIRECT_SLOT_BYTES, FEWEST_DISK_WORKERS);
     return ml_min(worth, ml_min(depth, MOST_WORKERS));
 }
 
@@ -47,7 +47,7 @@ static void divide_staging(ml_sizing *sizing, const ml_schedule *schedule,
     size_t workers = ml_min(sizing->workers, budget / (ML_MOST_SLOTS * SMALLEST_SHARED_SLOT));
     sizing->workers = ml_max(workers, 1);
     /* A copy takes far less time than a direct read, so a second slot would mostly lie idle. */
-    if (schedule->reads_direct && workers >= FEWEST_DIRECT_WORKERS) sizing->slot_count = 1;
+    if (schedule->reads_direct && workers >= FEWEST_DISK_WORKERS) sizing->slot_count = 1;
     size_t slots = sizing->workers * sizing->slot_count;
 
     bool kept = workspace->kind == ML_WORKSPACE_KEPT;

@@ -41,6 +41,12 @@ typedef struct ml_task {
 
 typedef ML_VECTOR(ml_task) ml_tasks;
 
+/* NULL where the origin is loaded memory. */
+static inline const ml_source *ml_task_source(const ml_task *task) {
+    const ml_record *record = task->piece->origin.record;
+    return record ? record->source : NULL;
+}
+
 /* The size of the reads that a source asks for, within reason; 0 if any will do. A job on such a
  * source is one range: a single read, which spans many tasks and the small gaps between them. */
 uint64_t ml_range_bytes(const ml_source *source);

@@ -1,4 +1,5 @@
-/* CPU counts, the hash map, geometry and versioned structs. */
+/* Limits on CPUs and memory, the hash map, geometry and versioned structs. */
+#include "base/cgroup.h"
 #include "base/cpus.h"
 #include "base/geometry.h"
 #include "base/sized.h"
@@ -16,12 +17,30 @@ static void put(const char *path, const char *text) {
 static void the_tightest_quota_of_a_group_and_its_parents_counts(void **state) {
     assert_true(mkdir("a", 0700) == 0 && mkdir("a/b", 0700) == 0);
     put("a/b/cpu.max", "max 100000\n");
-    assert_int_equal(ml_cgroup_cpus(".", "/a/b"), SIZE_MAX);
+    assert_int_equal(ml_cgroup_cpus(".", "/a/b"), UINT64_MAX);
     put("a/cpu.max", "250000 100000\n");
     assert_int_equal(ml_cgroup_cpus(".", "/a/b"), 3);
     put("cpu.cfs_quota_us", "50000\n");
     put("cpu.cfs_period_us", "100000\n");
     assert_int_equal(ml_cgroup_cpus(".", "/a/b"), 1);
+}
+
+static void a_group_has_free_what_is_unused_or_only_cached(void **state) {
+    assert_true(mkdir("new", 0700) == 0 && mkdir("new/job", 0700) == 0 && mkdir("old", 0700) == 0);
+    put("new/job/memory.max", "max\n");
+    assert_int_equal(ml_cgroup_free_bytes(".", "/new/job"), UINT64_MAX);
+    put("new/memory.max", "9000\n");
+    put("new/memory.current", "8000\n");
+    put("new/memory.stat", "anon 4000\nfile 4000\ninactive_file 3000\nactive_file 500\n");
+    assert_int_equal(ml_cgroup_free_bytes(".", "/new/job"), 4500);
+    put("new/job/memory.high", "100\n");
+    put("new/job/memory.current", "101\n");
+    assert_int_equal(ml_cgroup_free_bytes(".", "/new/job"), 0);
+
+    put("old/memory.limit_in_bytes", "9000\n");
+    put("old/memory.usage_in_bytes", "8000\n");
+    put("old/memory.stat", "rss 1\nactive_file 7\ntotal_inactive_file 20\ntotal_active_file 300\n");
+    assert_int_equal(ml_cgroup_free_bytes(".", "/old"), 1320);
 }
 
 static void affinity_bounds_the_cpus(void **state) {
@@ -107,6 +126,7 @@ static void malformed_options_are_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(the_tightest_quota_of_a_group_and_its_parents_counts),
+        cmocka_unit_test(a_group_has_free_what_is_unused_or_only_cached),
         cmocka_unit_test(affinity_bounds_the_cpus),
         cmocka_unit_test(a_table_keeps_the_first_value_of_each_key),
         cmocka_unit_test(geometry_refuses_what_overflows),

@@ -5,3 +5,5 @@ if(MAPLOC_HAVE_CUDA)
 else()
   maploc_add_suites()
 endif()
+target_link_options(transfer_caching_test PRIVATE
+                    LINKER:--wrap=ml_os_is_cold,--wrap=ml_os_read_text,--wrap=ml_os_read_at,--wrap=pthread_create)

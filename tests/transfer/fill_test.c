@@ -291,7 +291,7 @@ static void progress_rises_to_its_total_on_the_calling_thread(void **state) {
     assert_int_equal(w.total, CONTENT_BYTES);
 }
 
-/* The same record eight times is enough for direct reads to be considered. */
+/* The same record eight times is enough for the page cache to be asked. */
 static void a_cold_file_gives_the_same_bytes(void **state) {
     ml_buffer buffers[8];
     ml_buffer_data data[8];
