@@ -7,8 +7,7 @@
 #include "remap/remap.h"
 
 static maploc_status begin(const maploc_index *index, maploc_report **report, maploc_error *error) {
-    if (!index)
-        return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the index is NULL; get one from maploc_open");
+    ML_TRY(ml_require_index(index, error));
     ML_TRY(ml_index_confirm(index, MAPLOC_OK, error));
     return ml_report_new(report, error);
 }

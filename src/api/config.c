@@ -1,4 +1,5 @@
 /* Reading the JSON files beside a checkpoint. */
+#include "api/require.h"
 #include "base/sized.h"
 #include "format/file_names.h"
 #include "format/json.h"
@@ -45,8 +46,7 @@ static maploc_status parse(const ml_source *source, const maploc_options *option
 static maploc_status read_config(const maploc_index *index, const char *name,
                                  const maploc_options *given, maploc_config **config,
                                  maploc_error *error) {
-    if (!index)
-        return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "no config to read: the index is NULL");
+    ML_TRY(ml_require_index(index, error));
     maploc_options options;
     ml_source *source;
     ML_TRY(ml_options_read(given, &options, error));

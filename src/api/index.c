@@ -1,6 +1,7 @@
 /* What an open checkpoint holds. */
 #include "format/index.h"
 
+#include "api/require.h"
 #include "base/report.h"
 #include "catalog/value.h"
 #include "source/store.h"
@@ -40,10 +41,7 @@ const maploc_value *maploc_index_metadata(const maploc_index *index) {
 maploc_report *maploc_store_warnings(const maploc_index *index, maploc_error *error) {
     maploc_error spare;
     error = ml_error_begin(error, &spare);
-    if (!index) {
-        ml_error_set(error, MAPLOC_ERROR_ARGUMENT, "the index is NULL; get one from maploc_open");
-        return NULL;
-    }
+    if (ml_require_index(index, error) != MAPLOC_OK) return NULL;
     maploc_report *report;
     ml_store *store = ml_source_store(index->sources.items[0]);
     if (ml_report_new(&report, error) == MAPLOC_OK &&

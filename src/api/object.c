@@ -1,5 +1,6 @@
 /* The saved object for bindings. An index keeps nothing of its pickle but the values, so the file
  * is read a second time, into an index of its own that borrows the open file. */
+#include "api/require.h"
 #include "base/dtype.h"
 #include "base/sized.h"
 #include "format/names.h"
@@ -99,10 +100,7 @@ maploc_object *maploc_read_object(const maploc_index *index, const maploc_option
                                   maploc_error *error) {
     maploc_error spare;
     error = ml_error_begin(error, &spare);
-    if (!index) {
-        ml_error_set(error, MAPLOC_ERROR_ARGUMENT, "the index is NULL; get one from maploc_open");
-        return NULL;
-    }
+    if (ml_require_index(index, error) != MAPLOC_OK) return NULL;
     object *made = calloc(1, sizeof *made);
     if ((made ? read_object(made, index, options, error) : ml_fail_memory(error)) == MAPLOC_OK) {
         ml_error_clear(error);

@@ -26,10 +26,7 @@ maploc_plan *maploc_plan_new(const maploc_index *index, maploc_map map,
                              const maploc_options *options, maploc_error *error) {
     maploc_error spare;
     error = ml_error_begin(error, &spare);
-    if (!index) {
-        ml_error_set(error, MAPLOC_ERROR_ARGUMENT, "the index is NULL; get one from maploc_open");
-        return NULL;
-    }
+    if (ml_require_index(index, error) != MAPLOC_OK) return NULL;
     maploc_plan *plan = calloc(1, sizeof *plan);
     if ((plan ? make(plan, index, map, options, error) : ml_fail_memory(error)) == MAPLOC_OK)
         return plan;

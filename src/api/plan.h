@@ -2,6 +2,7 @@
 #ifndef ML_API_PLAN_H
 #define ML_API_PLAN_H
 
+#include "api/require.h"
 #include "plan/plan.h"
 
 struct maploc_plan {
@@ -9,11 +10,6 @@ struct maploc_plan {
     maploc_index *index;    /* a reference, which keeps the files open */
     maploc_options options; /* without the policy and the machine */
 };
-
-static inline maploc_status ml_require_plan(const maploc_plan *plan, maploc_error *error) {
-    if (plan) return MAPLOC_OK;
-    return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the plan is NULL; get one from maploc_plan_new");
-}
 
 /* The facts about options->machine, which is copied into `machine`, or about the real devices. */
 maploc_status ml_facts_from_options(const maploc_options *options, maploc_machine *machine,

@@ -8,7 +8,7 @@
 #define AVX2 __attribute__((target("avx2,f16c")))
 #define STEP ((size_t)16)
 
-/* Those whose numbers a float holds. F16C is older than AVX2. */
+/* Takes the dtypes whose numbers a float holds exactly. Every processor with AVX2 also has F16C. */
 static bool is_served(const numbers *some) {
     maploc_dtype dtype = some->of->tensor->dtype;
     return some->count >= STEP && __builtin_cpu_supports("avx2") &&

@@ -2,6 +2,7 @@
 #include "commands.h"
 #include "findings.h"
 #include "json.h"
+#include "text.h"
 
 static size_t count_warnings(const maploc_report *report) {
     size_t count = 0;
@@ -17,7 +18,6 @@ outcome run_check(request *asked, const maploc_index *index) {
     asked->seconds += now() - start;
     if (!report) return fail_with(&error);
     size_t warnings = count_warnings(report);
-    const char *plural = warnings == 1 ? "" : "s";
     bool has_problem = !maploc_report_ok(report);
     bool ok = !has_problem && !(asked->strict && warnings > 0);
     maploc_device_text input = maploc_device_name(asked->input);
@@ -31,7 +31,7 @@ outcome run_check(request *asked, const maploc_index *index) {
         if (ok && warnings == 0) printf("No problem with an input on %s\n", input.text);
         if (ok && warnings > 0)
             printf("May fail with an input on %s: %zu warning%s (--strict exits with 1 then)\n",
-                   input.text, warnings, plural);
+                   input.text, warnings, plural(warnings));
     }
     maploc_report_free(report);
     if (ok) return SUCCESS;
@@ -39,5 +39,5 @@ outcome run_check(request *asked, const maploc_index *index) {
     if (has_problem)
         return fail(FAULT, "%s would fail with an input on %s", asked->operands[0], input.text);
     return fail(FAULT, "%s may fail with an input on %s: %zu warning%s", asked->operands[0],
-                input.text, warnings, plural);
+                input.text, warnings, plural(warnings));
 }

@@ -19,7 +19,7 @@ typedef enum command_set {
     DIFF = 1 << 15,
     PLACING = PLAN | LOAD | CHECK | CONVERT,
     SCANNING = GET | VERIFY | STATS | DIFF, /* these read weights, and put them on no device */
-    RULED = PLACING | SCANNING,
+    RULED = PLACING | SCANNING,             /* these take a policy's rules */
     OPENING = INSPECT | RULED | REMAP,
     WEIGHTLESS = INSPECT | PLAN | CHECK, /* these read no weight */
     EVERY_COMMAND = OPENING | DEVICES

@@ -2,20 +2,7 @@
 #include "checksums.h"
 #include "findings.h"
 #include "progress.h"
-#include "text.h"
-
-static void print_written(const request *asked) {
-    fputs("Wrote ", stdout);
-    print_string(stdout, asked->operands[1]);
-    printf(" in %.3f s\n", asked->seconds);
-}
-
-static void print_json_report(const request *asked, const maploc_index *index,
-                              const maploc_report *report) {
-    begin_json(asked, index);
-    print_findings_member(report);
-    puts("}");
-}
+#include "written.h"
 
 outcome run_convert(request *asked, const maploc_index *index) {
     const char *out_path = asked->operands[1];
@@ -31,10 +18,7 @@ outcome run_convert(request *asked, const maploc_index *index) {
     if (!report) return fail_with(&error);
     warn_of_findings(report);
     warn_of_absent_checksums(asked, asked->operands[0], checksums_of_index(index));
-    if (!asked->json)
-        print_written(asked);
-    else
-        print_json_report(asked, index, report);
+    print_written(asked, index, report);
     maploc_report_free(report);
     return SUCCESS;
 }

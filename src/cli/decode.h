@@ -20,7 +20,7 @@ bool is_wide_integer(maploc_dtype dtype);
 
 typedef struct decoder {
     const maploc_tensor *tensor;
-    double *scales, *zero_points; /* for each channel of a tensor that is quantized so; else NULL */
+    double *scales, *zero_points; /* for each channel, if it is quantized by channel; else NULL */
 } decoder;
 
 uint64_t number_count(const maploc_tensor *tensor);
@@ -35,7 +35,8 @@ typedef struct numbers {
 
 numbers numbers_of_part(const decoder *of, const maploc_part *part);
 
-/* Takes at most `count` off the front. Unless that is all, it ends with a byte. */
+/* Takes at most `count` numbers off the front. For a packed dtype, `count` must fill whole bytes,
+ * unless it takes all. */
 numbers take_numbers(numbers *from, size_t count);
 
 size_t bytes_of_numbers(const numbers *some);

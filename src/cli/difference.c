@@ -45,7 +45,7 @@ static void add_complex(difference *total, const numbers *a, const numbers *b, t
     }
 }
 
-/* False unless all were finite. */
+/* False, with nothing added, unless all distances are finite. */
 static bool add_at_once(difference *total, const numbers *a, const numbers *b, tolerance allowed) {
     if (a->count % (CHAINS * LANES) != 0) return false;
     double x[BATCH], y[BATCH];

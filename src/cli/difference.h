@@ -9,9 +9,9 @@ typedef struct tolerance {
     double absolute, relative;
 } tolerance;
 
-/* A zeroed one is of equal numbers. */
+/* Zeroed, it says that all are equal. */
 typedef struct difference {
-    double largest;  /* NaN where only one side is */
+    double largest;  /* NaN if a NaN stands against a number */
     uint64_t beyond; /* how many are not close */
 } difference;
 

@@ -12,7 +12,7 @@ enum {
     DEFAULT_ALLOWANCE = 256 << 20
 };
 
-static bool has_values(const maploc_tensor *tensor) {
+static bool is_loaded(const maploc_tensor *tensor) {
     return tensor->device.type != MAPLOC_DEVICE_META;
 }
 
@@ -36,11 +36,11 @@ static uint64_t work_for(const maploc_tensor *tensor) {
 static outcome check_work(const listing *list, listed_tensor *const *sorted, const request *asked) {
     uint64_t loaded = 0, nbytes = 0, work = 0;
     for (size_t i = 0; i < list->device_count; i++)
-        if (has_values(list->devices[i].first->tensor)) loaded += list->devices[i].nbytes;
+        if (is_loaded(list->devices[i].first->tensor)) loaded += list->devices[i].nbytes;
     const maploc_tensor *largest = NULL;
     for (size_t i = 0; i < list->count; i++) {
         const maploc_tensor *tensor = sorted[i]->tensor;
-        if (!has_values(tensor) || repeats_previous(sorted, i)) continue;
+        if (!is_loaded(tensor) || repeats_previous(sorted, i)) continue;
         nbytes = add_capped(nbytes, tensor->nbytes);
         work = add_capped(work, work_for(tensor));
         if (!largest || tensor->nbytes > largest->nbytes) largest = tensor;
@@ -61,7 +61,7 @@ outcome add_digests(listing *list, const request *asked) {
     for (size_t i = 0; result == SUCCESS && i < list->count; i++) {
         listed_tensor *listed = sorted[i];
         maploc_error error;
-        listed->has_digest = has_values(listed->tensor);
+        listed->has_digest = is_loaded(listed->tensor);
         if (repeats_previous(sorted, i))
             listed->digest = sorted[i - 1]->digest;
         else if (listed->has_digest && maploc_digest(listed->tensor, &listed->digest, &error))

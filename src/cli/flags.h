@@ -11,7 +11,7 @@ typedef struct setting {
     const maploc_index *index; /* NULL until FILE is open */
     const given_flag *said;
     char *value;        /* a copy of the flag's, which may be cut into parts */
-    maploc_error error; /* a message here says more than that the value has the wrong form */
+    maploc_error error; /* may explain a bad value; without a message, its form is shown */
 } setting;
 
 typedef struct flag {
@@ -28,7 +28,8 @@ extern const size_t flag_count;
 /* Whether a flag is applied before the others, wherever it stands. */
 bool flag_comes_first(const flag *which);
 
-/* The SCANNING commands take such flags, so that one line of rules serves all, and ignore them. */
+/* Whether a flag only chooses devices. The SCANNING commands accept and ignore those, so that the
+ * same flags can be given to every command. */
 bool flag_is_of_devices(const flag *which);
 
 /* The request's rules once more, with those of flags made optional. The caller frees it. */

@@ -90,13 +90,15 @@ static outcome print_tensor(const request *asked, const maploc_plan *plan,
     return result;
 }
 
-/* A range rule would take the place of one of the user's, and its pattern must mean this name. */
+/* A subscript becomes range rules where that is safe. It is not where they could replace a range of
+ * the user's, nor where the name would be read as a pattern. */
 static bool can_add_ranges(const request *asked, const char *name) {
     return !asked->may_cut && name[0] && !strchr(name, '*') &&
            strncmp(name, "class:", strlen("class:")) != 0;
 }
 
-/* Range rules, so that only the part is read. They would take the tensors below the name too. */
+/* Adds range rules, so that only the part is read. As patterns they would also take the tensors
+ * below the name, so those are excluded. */
 static void add_ranges(maploc_policy *policy, const maploc_tensor *whole,
                        const stretch *stretches) {
     char *below = allocate(strlen(whole->name) + sizeof ".*", 1);

@@ -63,7 +63,8 @@ static void print_tables(const request *asked, const maploc_index *index, const 
            maploc_index_format(index));
 }
 
-/* Only a plan says that the file merely holds a checkpoint as bytes, and how to get at that. */
+/* A file without tensors may hold a checkpoint as a bytes value. The library says so, and how to
+ * get at it, only when it is asked for a plan. */
 static void hint_at_checkpoint_inside(const request *asked, const maploc_index *index) {
     maploc_error error;
     maploc_plan_free(plan_to_read(asked, index, &error));

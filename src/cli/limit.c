@@ -26,8 +26,8 @@ uint64_t *limit_named(maploc_options *options, const char *name, maploc_error *e
     return NULL;
 }
 
-/* Such a message ends with the option. Elsewhere in it, the word could be a file's or a tensor's.
- */
+/* A limit's error ends with the option's name. Elsewhere in a message, that word could be part of a
+ * file's or a tensor's name. */
 const char *limit_to_raise(const maploc_error *error) {
     for (size_t i = 0; error->code == MAPLOC_ERROR_LIMIT && i < COUNT(limits); i++)
         if (has_ending(error->message, limits[i].name)) return limits[i].name;

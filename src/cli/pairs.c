@@ -93,7 +93,8 @@ static bool refill(scan *walk, maploc_error *error) {
     return true;
 }
 
-/* Both have as many numbers, so when A ends, B lacks only its last verifying. */
+/* Both sides have as many numbers. When A ends, B's cursor still needs its last call, which
+ * completes its CRCs. */
 static void compare_in_step(comparison *in, maploc_error *error) {
     while (refill(&in->a, error) && refill(&in->b, error)) compare_until_a_window_ends(in);
     if (error->code == MAPLOC_OK) refill(&in->b, error);

@@ -8,8 +8,9 @@
 typedef struct pair {
     const maploc_tensor *a, *b; /* one is NULL where that side lacks the name */
     size_t position;
-    const struct pair
-        *read_as; /* itself, or one that is tied to it on both sides; NULL if unread */
+    /* Whose `found` holds its result: itself, or a pair that is tied to it. NULL if it is not read.
+     */
+    const struct pair *read_as;
     difference found;
 } pair;
 

@@ -16,7 +16,8 @@ typedef struct progress {
 /* Makes the bar the progress callback of `options`. */
 void progress_begin(progress *bar, maploc_options *options);
 
-/* Where threads each report an equal share of `nbytes`, the bar goes by that of its own. */
+/* For threads that each read an equal share of `nbytes`. The bar follows the thread that draws it,
+ * and scales that one's progress to the whole. */
 void progress_is_of_a_share(const maploc_options *options, double nbytes);
 
 /* Wipes the bar, and takes it out of `options`. */

@@ -4,6 +4,7 @@
 #include "numbers.h"
 #include "progress.h"
 #include "text.h"
+#include "written.h"
 
 #include <string.h>
 
@@ -40,16 +41,8 @@ outcome run_remap(request *asked, const maploc_index *index) {
     progress_end(&bar, &asked->options);
     if (!report) return fail_with(&error);
     warn_of_absent_checksums(asked, asked->operands[0], checksums_of_index(index));
-    if (asked->json) {
-        begin_json(asked, index);
-        print_findings_member(report);
-        puts("}");
-    } else {
-        print_findings(report);
-        fputs("Wrote ", stdout);
-        print_string(stdout, out_path);
-        printf(" in %.3f s\n", asked->seconds);
-    }
+    if (!asked->json) print_findings(report);
+    print_written(asked, index, report);
     maploc_report_free(report);
     return SUCCESS;
 }

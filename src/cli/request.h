@@ -13,7 +13,7 @@ typedef struct given_flag {
 
 typedef struct request {
     const char *operands[2]; /* FILE, then NAME, OUT or another FILE */
-    char *redacted[2];       /* the memory of those that were opened */
+    char *redacted[2];       /* owns the text of each operand that request_open has replaced */
     maploc_options options;
     maploc_map map;
     maploc_device input;
@@ -29,10 +29,10 @@ typedef struct request {
     unsigned rule_flags;
     int64_t rank, world; /* -1 until given */
     bool has_policy_file, has_slices;
-    bool has_rules;     /* other than of devices */
+    bool has_rules;     /* that choose or change tensors, and not only their devices */
     bool may_cut;       /* a rule may take a part of a tensor */
     bool may_transpose; /* a rule may turn tensors as they are read */
-    bool names_devices; /* or may, in a policy file */
+    bool names_devices; /* a flag does, or a policy file may */
     maploc_machine machine;
     uint64_t *gpu_bytes;
 

@@ -1,6 +1,9 @@
-/* Sharing a list of tensors out among threads. Where it parts evenly, each thread gets a sector of
- * it, and a window so small that it stays in the core's cache; no thread waits for another. Else
- * the list is one sector, on whose windows all threads work together. */
+/* Shares a list of tensors out among threads. A sector is a stretch of the list, which one cursor
+ * reads.
+ *
+ * If the list divides evenly, each thread gets a sector, and a window so small that it stays in the
+ * core's cache. No thread then waits for another. Otherwise the whole list is one sector, and all
+ * threads work on each of its windows together. */
 #ifndef CLI_SECTORS_H
 #define CLI_SECTORS_H
 

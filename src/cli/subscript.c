@@ -1,5 +1,7 @@
 #include "subscript.h"
 
+#include "text.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,7 +52,7 @@ outcome read_subscript(const char *subscript, const maploc_tensor *tensor, stret
                         subscript);
         if (dim == tensor->ndim)
             return fail(FAULT, "%s is too long for '%s', which has %zu dimension%s", subscript,
-                        tensor->name, dim, dim == 1 ? "" : "s");
+                        tensor->name, dim, plural(dim));
         if (taken.dropped && (taken.start < 0 || taken.start >= length))
             return fail(FAULT, "%s is outside '%s', whose dimension %zu has length %" PRId64,
                         subscript, tensor->name, dim, length);

@@ -43,7 +43,8 @@ static void add_one_by_one(summary *total, const numbers *batch, const double *r
     }
 }
 
-/* False unless doubles did for all of them. */
+/* False, with nothing added, where some number is not finite or is too large an integer for a
+ * double. */
 static bool add_at_once(summary *total, const double *batch, size_t count, bool is_wide) {
     doubles least[CHAINS], most[CHAINS], sum[CHAINS] = {0};
     if (count % (CHAINS * LANES) != 0) return false;

@@ -5,7 +5,7 @@
 
 #include "decode.h"
 
-/* A zeroed one is of no number. */
+/* Zeroed, it is empty. */
 typedef struct summary {
     long double least, most, sum;
     uint64_t finite, nan, infinite;

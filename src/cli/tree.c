@@ -1,5 +1,4 @@
-/* The functions call each other once for each level, of which the user allows at most DEEPEST_TREE.
- */
+/* print_level calls itself once for each level, of which --depth allows at most DEEPEST_TREE. */
 #include "tree.h"
 
 #include "json.h"

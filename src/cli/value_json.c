@@ -8,8 +8,9 @@
 
 #include <stdlib.h>
 
-/* An output weighs its text, and each item more, by the time that printing it takes. It may weigh
- * TIMES_DISTINCT times what its distinct parts do, and ALLOWANCE more. */
+/* An output's weight is a guess at the time that it takes to print: the bytes of its text, and a
+ * fixed amount for each item. It is printable if it weighs at most TIMES_DISTINCT times as much as
+ * it would with each shared value counted once, plus ALLOWANCE. */
 enum {
     ITEM_WEIGHT = 16,
     FLOAT_WEIGHT = 128,

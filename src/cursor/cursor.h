@@ -20,8 +20,7 @@
 typedef struct ml_cursor_tensor {
     const maploc_tensor *tensor;
     ml_pieces pieces; /* none if it is empty, or has no values, as one that was saved on meta */
-    _Atomic uint64_t
-        overflows; /* finite values that a cast has made infinite, if they are counted */
+    _Atomic uint64_t overflows; /* with counts_overflows: the values that a cast made infinite */
 } ml_cursor_tensor;
 
 typedef struct ml_cursor {
@@ -46,10 +45,12 @@ typedef struct ml_window_part {
     void *to;
 } ml_window_part;
 
-/* Each tensor is the plan's, or else is measured and has its values at `data`, on any device. With
- * only such, the index and the plan may be NULL; with `tensors` NULL, the list is the plan's first
- * `count`. All but the list must outlast the cursor. `options` have been through ml_options_read;
- * their progress callback hears of all the tensors as one piece of work. Free it on failure too. */
+/* A tensor is either one of the plan's, or has its values at `data` on any device, with its numel
+ * and nbytes set. If none is the plan's, the index and the plan may be NULL. With `tensors` NULL,
+ * the list is the plan's first `count`. All but the list must outlast the cursor.
+ *
+ * `options` have been through ml_options_read. Their progress callback counts all the tensors as
+ * one total. Free the cursor after a failure too. */
 maploc_status ml_cursor_begin(ml_cursor *cursor, const maploc_index *index, const ml_plan *plan,
                               const maploc_tensor *const *tensors, size_t count,
                               const maploc_options *options, maploc_error *error);
@@ -64,11 +65,13 @@ enum {
     ML_MOST_WINDOW_PARTS = 4096
 };
 
-/* The size of window to deal to: near `asked`, or with 0 what suits the tensors, up to 64 MiB. */
+/* The size of window for ml_cursor_deal: about `asked`, or with 0 what suits the tensors, up to 64
+ * MiB. */
 size_t ml_cursor_window_bytes(const ml_cursor *cursor, size_t asked);
 
-/* Gives the next parts, in the list's order, places in the window, and returns their count. A
- * tensor without bytes is one part too. */
+/* Lays out the next window: fills `parts`, which has space for ML_MOST_WINDOW_PARTS or for a part
+ * of each tensor, and returns their count. They follow the list's order. A tensor without bytes
+ * gets one empty part. */
 size_t ml_cursor_deal(ml_cursor *cursor, unsigned char *window, size_t window_bytes,
                       ml_window_part *parts);
 

@@ -11,7 +11,9 @@ enum {
     JOBS_PER_THREAD = 4
 };
 
-/* Each window of a transposed tensor may read all of it, and each ends a remote store's reads. */
+/* Few large windows are best where a large tensor is transposed, since each window may read all of
+ * it. So they are for a remote store, whose requests all have to finish at the end of each
+ * window. */
 static bool prefers_large_windows(const ml_cursor *cursor) {
     for (size_t i = 0; i < cursor->count; i++) {
         const ml_cursor_tensor *each = &cursor->tensors[i];
@@ -31,8 +33,8 @@ size_t ml_cursor_window_bytes(const ml_cursor *cursor, size_t asked) {
     return ml_max(ml_min(asked, all) / PART_ALIGNMENT, 1) * PART_ALIGNMENT;
 }
 
-/* A tensor that one window can hold is not cut, if it is transposed or in pieces: both of its parts
- * might read all of its bytes. */
+/* A tensor that is transposed or in several pieces starts a new window if the rest of this one
+ * cannot hold it, since each of its parts might read all of its bytes. */
 static bool waits_for_next_window(const ml_cursor_tensor *next, size_t used, size_t window_bytes) {
     return used > 0 && next->pieces.count > 0 && next->tensor->nbytes > window_bytes - used &&
            (next->pieces.count > 1 || next->pieces.items->rank > 0);

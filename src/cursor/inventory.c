@@ -58,7 +58,8 @@ static maploc_status add_entries(ml_inventory *inventory, ml_zip *zip, const ml_
     return MAPLOC_OK;
 }
 
-/* The length of a safetensors header may start as an archive does, but it ends in zeros. */
+/* A safetensors file starts with its header's length, whose first four bytes may happen to be a zip
+ * archive's signature. The next four are then zeros. */
 static maploc_status add_if_archive(ml_inventory *inventory, const ml_source *source,
                                     ml_limits *limits, maploc_error *error) {
     char head[8] = {0};
@@ -66,7 +67,7 @@ static maploc_status add_if_archive(ml_inventory *inventory, const ml_source *so
     if (memcmp(head, "PK\3\4", 4) != 0 || memcmp(head + 4, "\0\0\0\0", 4) == 0) return MAPLOC_OK;
     ml_zip *zip;
     maploc_status status = ml_zip_open(source, limits, MAPLOC_VERIFY_ALWAYS, &zip, error);
-    /* An archive has been opened before. A rank's file is many in a row, and is refused. */
+    /* A true archive has been opened once already, so this file only starts like one. */
     if (status == MAPLOC_ERROR_NOT_CHECKPOINT || status == MAPLOC_ERROR_UNSUPPORTED) {
         ml_error_clear(error);
         return MAPLOC_OK;

@@ -23,7 +23,8 @@ typedef struct ml_inventory {
 /* Gives the record's position, or ML_NOT_FOUND when out of memory. Borrows the name. */
 size_t ml_inventory_add(ml_inventory *inventory, const ml_record *record, const char *tensor);
 
-/* Of the file that was opened, and of all that hold a storage which is no chunk. */
+/* Adds the entries of the zip archives among the checkpoint's files: the file that was opened, and
+ * its shards. The ranks' files of a distributed checkpoint are left out. */
 maploc_status ml_inventory_add_archives(ml_inventory *inventory, const maploc_index *index,
                                         const maploc_options *options, maploc_error *error);
 

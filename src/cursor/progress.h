@@ -14,7 +14,8 @@ typedef struct ml_progress {
 /* The options for the next fill, which stands for `nbytes` of the total. */
 maploc_options ml_progress_next(ml_progress *progress, uint64_t nbytes);
 
-/* Reports the total, which no fill does: it says that all is verified. */
+/* Reports done == total. The fills stop one byte short of that, so that it means that all is
+ * verified. */
 maploc_status ml_progress_end(const ml_progress *progress, maploc_error *error);
 
 #endif

@@ -114,7 +114,8 @@ static bool is_damage(maploc_status status) {
     return status == MAPLOC_ERROR_CHECKSUM || status == MAPLOC_ERROR_CORRUPT;
 }
 
-/* The executor takes every record for a tensor's, and its advice is for a load. */
+/* A failed CRC gets a message of its own, since the executor's calls every record a tensor and
+ * gives advice that is meant for a load. */
 static maploc_status note_damage(prover *in, ml_listed_record *listed) {
     ml_arena *arena = &in->inventory.arena;
     if (in->error->code == MAPLOC_ERROR_CHECKSUM)

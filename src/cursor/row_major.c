@@ -18,7 +18,9 @@ static maploc_status of_view(const maploc_tensor *view, ml_piece first, ml_arena
     return MAPLOC_OK;
 }
 
-/* A run that converts nothing counts bytes, since views of several dtypes may share it. */
+/* Moves the start of the run that fills a view's buffer to the view's first element. A run that
+ * converts nothing counts in bytes, since views of several dtypes may share it, so it is first made
+ * to count in the view's elements. */
 static ml_piece first_in_run(const maploc_tensor *view, ml_piece run) {
     size_t size = maploc_dtype_size(view->dtype);
     if (!ml_converts(&run.conversion)) {

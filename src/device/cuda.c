@@ -53,7 +53,7 @@ static maploc_status check_on(int index, cudaError_t result, const char *what,
     return blame(index, result, error);
 }
 
-/* For an entered thread. */
+/* The same for the GPU that this thread has entered. */
 static maploc_status check(cudaError_t result, const char *what, maploc_error *error) {
     return result == cudaSuccess ? MAPLOC_OK : check_on(current(), result, what, error);
 }
@@ -65,7 +65,7 @@ static bool is_full(cudaError_t result) {
 
 /* ---- Devices ---- */
 
-/* The runtime has one code for both. */
+/* The runtime gives one code for a driver that is missing and for one that is too old. */
 static void explain_driver(maploc_error *reason) {
     int driver = 0;
     if (failed(cudaDriverGetVersion(&driver)) || driver == 0)
@@ -218,7 +218,7 @@ static bool stream_is_per_thread(const ml_stream *stream) {
     return (const void *)stream == (const void *)cudaStreamPerThread;
 }
 
-/* A thread that waits for it sleeps. */
+/* Blocking, so that a thread which waits for the event sleeps instead of spinning. */
 static maploc_status event_new(ml_event **event, maploc_error *error) {
     cudaEvent_t made = NULL;
     ML_TRY(check(cudaEventCreateWithFlags(&made, cudaEventDisableTiming | cudaEventBlockingSync),

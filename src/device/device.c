@@ -58,7 +58,8 @@ maploc_status ml_on_device(ml_pool *pool, maploc_device device, ml_device_job jo
     return visit.status;
 }
 
-/* Without a thread for it, a context on the caller's current GPU is a smaller harm than a leak. */
+/* If no thread can be started, the job runs on this one. That may create a context on the caller's
+ * current GPU, which is a smaller harm than a leak. */
 void ml_on_device_always(ml_pool *pool, maploc_device device, ml_device_job job, void *context) {
     maploc_error ignored;
     for (int attempt = 0; attempt < 2; attempt++)

@@ -17,8 +17,9 @@ typedef struct ml_copy {
     size_t width, rows, to_pitch, from_pitch;
 } ml_copy;
 
-/* How bytes reach memory that the host cannot touch. All calls need an entered thread. Streams and
- * events belong to the device that was entered when they were made. */
+/* How bytes reach memory that the host cannot touch. All calls need a thread that has entered the
+ * device: see ml_backend.enter. Streams and events belong to the device that was entered when they
+ * were made. */
 typedef struct ml_copier {
     maploc_status (*pin)(size_t nbytes, void **data, maploc_error *error);
     void (*unpin)(void *data);

@@ -31,13 +31,15 @@ typedef struct ml_usage {
     bool has_holes;
 } ml_usage;
 
+/* Whether single pages of it can be given back to the system. */
 static bool has_loose_pages(const ml_memory *memory) {
     return memory->kind == ML_MEMORY_MAPPED ||
            (memory->kind == ML_MEMORY_OWN && memory->owner.type == MAPLOC_DEVICE_CPU);
 }
 
-/* False where there are no spans to work on. That includes the child of a fork that came while a
- * thread had the lock: a mutex would hang there, and this only stops giving pages back. */
+/* Takes the lock over the spans. False for memory that has none, and in the child of a fork that
+ * came while another thread had the lock. A mutex would hang there; this way the child only stops
+ * giving pages back. */
 static bool lock(ml_usage *usage) {
     if (!has_loose_pages(usage->memory)) return false;
     for (pid_t self = getpid();; nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL)) {
@@ -128,8 +130,8 @@ static void give_back(ml_usage *usage, size_t start, size_t end) {
     ml_pages_discard((unsigned char *)memory->data + start, end - start);
 }
 
-/* Takes the span together with its neighbours that wait for the same. The pages at the two ends go
- * too, unless a span that is in use reaches into them. */
+/* Gives back an unused span, together with its unused neighbours that have not been given back yet.
+ * A page that it shares with another span goes too, unless that span is in use. */
 static void give_back_if_unused(ml_usage *usage, span *part) {
     if (is_used(part) || part->given_back) return;
     span *all = usage->spans.items, *past = all + usage->spans.count, *first = part, *last = part;
@@ -147,7 +149,8 @@ static void give_back_if_unused(ml_usage *usage, span *part) {
     give_back(usage, start, end);
 }
 
-/* Once the last tensor has left. The list shrinks too, or it would outweigh a small loan. */
+/* Once the last tensor is gone, gives back all that is not lent. The list of spans shrinks too,
+ * since it could take more memory than a small loan does. */
 static void keep_only_loans(ml_usage *usage) {
     span *spans = usage->spans.items;
     size_t count = 0, end = 0;
@@ -182,7 +185,8 @@ bool ml_hold_take(ml_hold *hold, ml_memory *memory) {
     return true;
 }
 
-/* An allocation that all of its tensors leave is dealt with in one go, after the last. */
+/* False for an allocation that loses all of its tensors: leave_to_loans deals with that in one
+ * go. */
 static bool lock_if_some_stay(ml_usage *usage) {
     return usage && usage->leaving < usage->tensors && lock(usage);
 }

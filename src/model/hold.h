@@ -1,7 +1,8 @@
 /* Who uses which part of an allocation, so that the rest can be given back.
  *
- * Each loaded tensor has a hold on its storage, and so has each loan. An allocation is freed with
- * its last hold. Before that, host memory loses the pages that no held storage touches:
+ * Each loaded tensor has a hold on its storage, and so has each loan: a kept storage or a DLPack
+ * tensor. An allocation is freed with its last hold. Before that, host memory loses the pages that
+ * no held storage touches:
  *
  *     storages    |aaaaaaa|bbbbbbbbbbbbbbbbbbb|c|ddddd|       b and c are dropped
  *     pages       |  kept    |  given back  |  kept    |
@@ -26,7 +27,7 @@ bool ml_hold_take(ml_hold *hold, ml_memory *memory);
 /* Drops tensors' holds. The cost follows `count`, and the loans that outlast the last tensor. */
 void ml_holds_drop(const ml_hold *holds, size_t count);
 
-/* Gives a loan's hold on the storage of a tensor's. */
+/* Starts a loan of the storage that a tensor's hold is on, and gives the loan's own hold. */
 ml_hold ml_hold_lend(const ml_hold *hold);
 void ml_hold_end_loan(const ml_hold *loan);
 

@@ -81,8 +81,8 @@ static bool continues_storage(const extent *moved) {
     return moved[-1].start && moved[-1].tensor->storage == moved->tensor->storage;
 }
 
-/* A storage moves from the first byte that one of its moving tensors has, or from just before it,
- * so that views with wider elements stay aligned. */
+/* Only the part of a storage that its moving tensors cover is copied. Its start is rounded down to
+ * their widest element, so that all of them stay aligned. */
 static void find_storage_bounds(move *m) {
     qsort(m->extents, m->count, sizeof *m->extents, compare_storages);
     for (size_t first = 0, end = 0; first < m->count; first = end) {

@@ -25,7 +25,8 @@ static maploc_status compare_one(const maploc_expected *expected, const maploc_t
                          maploc_dtype_name(expected->dtype));
 }
 
-/* A name that is expected but for its first part, such as "module.", says how to mend it. */
+/* Where the name without its first part, such as "module.", is missing, the message says to strip
+ * that part. */
 static maploc_status add_unexpected(const maploc_tensor *tensor, const ml_table *missing,
                                     maploc_report *report, maploc_error *error) {
     maploc_finding finding = {MAPLOC_FINDING_UNEXPECTED, MAPLOC_PROBLEM, .name = tensor->name};

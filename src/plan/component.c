@@ -7,7 +7,7 @@ static ml_name name_in_plan(const void *list, size_t position) {
                      plan->layers ? plan->layers[position] : NULL};
 }
 
-/* The first link whose owner is not before this one. */
+/* Links are sorted by owner. Gives the first one of this owner, or where it would stand. */
 static size_t first_link(const ml_plan *plan, size_t owner) {
     size_t low = 0, high = plan->tensor_count - plan->named_count;
     while (low < high) {

@@ -1,6 +1,18 @@
-/* A plan in the making, and the stages that work on it. plan.c runs them, and each folder holds one
- * kind: layout/ derives tensors from the saved ones, select/ decides which are taken and their
- * shapes, place/ their devices, and work/ turns them into buffers. */
+/* A draft is a plan in the making. This lists the stages that work on it, which plan.c runs.
+ * layout/ derives tensors from the saved ones, select/ decides which are taken and their shapes,
+ * place/ their devices, and work/ turns them into buffers.
+ *
+ * The stages have these words:
+ *
+ *     listing     the names that patterns are matched with: see select/listing.h
+ *     item        what is known of a tensor that is taken
+ *     dependent   a tensor without a name that belongs to another, its owner: the scales or the
+ *                 zero points of a weight that is quantized by channel
+ *     cut         a tensor that gets a row-major buffer of its own, and is no longer a view
+ *     chain       the rules of one kind that have the same pattern, in the order given
+ *     retry       planning again after an allocation failed: see plan.c
+ *
+ * A memory policy is one of the map_locations "auto", "balanced" and "round-robin". */
 #ifndef ML_PLAN_DRAFT_H
 #define ML_PLAN_DRAFT_H
 
@@ -70,8 +82,9 @@ static inline const ml_storage *ml_storage_of(const ml_draft *draft, const ml_it
     return ml_storage_in(draft->plan->catalog, item->entry);
 }
 
-/* For all that a listing holds. A plan of a part keeps only copies of what it takes, unless it has
- * a fallback: a retry looks at all names again. */
+/* Where a listing's names and entries are allocated. A plan that takes only some tensors copies
+ * theirs later, so the rest can be scratch. With a fallback they must last, since a retry looks at
+ * all names again. */
 static inline ml_arena *ml_listing_arena(ml_draft *draft) {
     bool lasts = !draft->partial || draft->fallback.type != MAPLOC_DEVICE_UNSET;
     return lasts ? &draft->plan->arena : &draft->scratch;
@@ -86,8 +99,8 @@ maploc_status ml_blame_step(ml_draft *draft, size_t position, maploc_status stat
 
 /* ---- select/ ---- */
 
-/* rules.c. Gives for each named tensor the first rule of the chain that wins it, or NULL. The array
- * is NULL too where the policy has no rule of that kind. */
+/* rules.c. Gives for each named tensor the first rule of the chain that wins it, or NULL where no
+ * rule matches. The array itself is NULL where the policy has no rule of that kind. */
 maploc_status ml_match_rules(ml_draft *draft, ml_rule_kind kind, const ml_rule ***winners);
 
 /* Fills an empty vector with the rising positions in the listing that any such rule takes. */
@@ -95,13 +108,13 @@ maploc_status ml_find_matches(ml_draft *draft, ml_rule_kind kind, ml_positions *
 const ml_rule *ml_last_of_chain(const ml_draft *draft, ml_rule_kind kind, const ml_rule *first);
 maploc_status ml_fail_unmatched(ml_draft *draft, ml_rule_kind kind, const ml_rule *rule);
 
-/* relist.c. Gives the listing other items, which last. `origins` has for each the position that it
- * stems from, or is NULL where those stay. Two that have one name are an error, unless they had one
- * name before. */
+/* relist.c. Replaces the listing's items with these, which it borrows. `origins` gives for each the
+ * position in the old listing that it comes from; NULL means the same positions. Two items with one
+ * name are an error, unless the old listing had that duplicate too. */
 maploc_status ml_relist(ml_draft *draft, ml_listed *items, const size_t *origins, size_t count);
 
-/* Notes that a tensor leaves the listing, so that its storage is no longer wanted whole. */
-maploc_status ml_listing_part(ml_draft *draft, const ml_entry *entry);
+/* Notes that a saved tensor is gone from the listing, so that its storage is not read whole. */
+maploc_status ml_listing_note_gone(ml_draft *draft, const ml_entry *entry);
 
 /* rename.c, take.c */
 maploc_status ml_take_root(ml_draft *draft);
@@ -111,9 +124,11 @@ maploc_status ml_take(ml_draft *draft);
 /* cast.c */
 maploc_status ml_cast(ml_draft *draft);
 bool ml_can_cast(maploc_dtype from);
+/* Sets numel, nbytes and contiguous anew, after a change of dtype or shape. */
 maploc_status ml_remeasure(ml_draft *draft, maploc_tensor *tensor);
 
-/* bind.c. Only once there are buffers is it known which bindings are tied. */
+/* bind.c. ml_bind attaches the bindings. Their sizes and overlaps are validated later, when the
+ * buffers show which tensors are tied and so may share memory. */
 maploc_status ml_bind(ml_draft *draft);
 maploc_status ml_validate_bindings(ml_draft *draft);
 
@@ -182,9 +197,6 @@ void ml_tally_add(ml_tally *tally, const maploc_tensor *tensor);
 /* Such as `"fc.weight" and 3 more`. */
 ml_tally_text ml_tally_name(const ml_tally *tally);
 
-/* The name of the listing's tensor that seems to hold a weight's scales, or NULL. */
-const char *ml_scale_beside(const ml_draft *draft, const maploc_tensor *weight);
-
 /* ---- publish.c ---- */
 
 /* The last stage: a draft's tensors and devices become the plan's. */
@@ -193,7 +205,8 @@ maploc_status ml_publish(ml_draft *draft);
 /* Fills an empty table. This and the next give false when out of memory. */
 bool ml_index_names(ml_table *names, const maploc_tensor *tensors, size_t count);
 
-/* Copies what a retry changes into the arena. */
+/* Makes a draft for a retry. The arrays that a retry changes are copied into the arena, and the
+ * others are shared. */
 bool ml_draft_copy(const ml_draft *draft, ml_draft *copy, ml_arena *arena);
 
 #endif

@@ -35,7 +35,8 @@ ml_tally_text ml_tally_name(const ml_tally *tally) {
     return name;
 }
 
-const char *ml_scale_beside(const ml_draft *draft, const maploc_tensor *weight) {
+/* The name of the listing's tensor that seems to hold a weight's scales, or NULL. */
+static const char *scale_beside(const ml_draft *draft, const maploc_tensor *weight) {
     size_t found =
         ml_find_scale_of(ml_listing_table(&draft->listing), weight->name, weight->name_length);
     return found == ML_NOT_FOUND ? NULL : ml_listing_at(&draft->listing, found).name;
@@ -49,8 +50,7 @@ static maploc_status warn_of_tensors(ml_draft *draft) {
         if (draft->items[i].dropped) continue;
         if (entry->of_one_rank) ml_tally_add(&shards, tensor);
         if (tensor->dtype != entry->tensor.dtype &&
-            ml_dtype_kind_of(entry->tensor.dtype) == ML_KIND_FLOAT8 &&
-            ml_scale_beside(draft, tensor))
+            ml_dtype_kind_of(entry->tensor.dtype) == ML_KIND_FLOAT8 && scale_beside(draft, tensor))
             ml_tally_add(&unscaled, tensor);
     }
     if (unscaled.count)
@@ -59,7 +59,7 @@ static maploc_status warn_of_tensors(ml_draft *draft) {
                     "the cast of the float8 weight %s does not apply the scale beside it, "
                     "\"%.200s\", so these are not yet the model's values; add a dequantize step, "
                     "or leave the float8 weights out of the cast",
-                    ml_tally_name(&unscaled).text, ml_scale_beside(draft, unscaled.first)));
+                    ml_tally_name(&unscaled).text, scale_beside(draft, unscaled.first)));
     if (shards.count == 0) return MAPLOC_OK;
     return ml_warn(draft, MAPLOC_FINDING_RANK_SHARD, shards.first->name,
                    "this file holds one rank's shard of a larger tensor in %s; the rest is in the "
@@ -67,7 +67,7 @@ static maploc_status warn_of_tensors(ml_draft *draft) {
                    ml_tally_name(&shards).text);
 }
 
-/* Adds the loose spelling of a text to the table, and gives it the first tag that led to it. */
+/* Enters a text, in its loose spelling, with the first storage whose tag gave that spelling. */
 static bool add_loosely(ml_draft *draft, ml_table *table, const char *text, size_t storage) {
     ml_loose_tag loose = ml_tag_loosely(text);
     size_t length = strlen(loose.text);

@@ -27,7 +27,8 @@ static bool explains(const int64_t *block, const maploc_tensor *weight,
     return true;
 }
 
-/* Lengths for the last dimensions; the others have a scale for each position. */
+/* Sets `block` to the `given` lengths in the last dimensions, and to 1 in the others. False unless
+ * the scale's shape follows from it. */
 static bool try_block(const int64_t *given, size_t count, const maploc_tensor *weight,
                       const maploc_tensor *scale, int64_t *block) {
     if (count > weight->ndim) return false;
@@ -58,7 +59,7 @@ static bool guess_block(const maploc_policy *policy, const maploc_tensor *weight
     return explains(block, weight, scale);
 }
 
-/* A scale for the tensor, or for each row or column, is none. */
+/* False for one scale per tensor, per row or per column: those have no blocks to keep whole. */
 static bool has_blocks(const maploc_tensor *weight, const maploc_tensor *scale) {
     if (weight->ndim != scale->ndim || weight->numel == 0 || scale->numel == 0) return false;
     for (size_t dim = 0; dim < weight->ndim; dim++)
@@ -66,7 +67,8 @@ static bool has_blocks(const maploc_tensor *weight, const maploc_tensor *scale) 
     return false;
 }
 
-/* Of any kind. NULL but for a float8 weight as it was saved. */
+/* The scale that was saved beside a float8 weight, with blocks or without. NULL where there is
+ * none, and for a weight that a layout has derived. */
 static const ml_entry *find_saved_scale(const ml_catalog *catalog, const ml_entry *weight) {
     const maploc_tensor *saved = &weight->tensor;
     if (weight->derived || ml_dtype_kind_of(saved->dtype) != ML_KIND_FLOAT8) return NULL;
@@ -173,8 +175,10 @@ maploc_status ml_block_scale_join(ml_draft *draft, ml_deriver *derive, const ml_
     return give(draft, made, expected, block);
 }
 
-/* Divides each factor into its blocks, which become its length, and the positions `within` one.
- * A dimension that is one factor may end in a partial block. */
+/* Turns the factors of a weight's dimensions into those of its scale's. Each length becomes a count
+ * of blocks, and `within` gets how many of the factor's positions lie in one block. False where a
+ * factor and the blocks do not divide each other; only a factor that is a whole dimension may end
+ * in a partial block. */
 static bool count_in_blocks(const int64_t *block, const maploc_tensor *whole, ml_factor *factors,
                             size_t count, uint64_t *within) {
     uint64_t left = 1; /* of the block, for the factors further out */
@@ -191,7 +195,9 @@ static bool count_in_blocks(const int64_t *block, const maploc_tensor *whole, ml
     return true;
 }
 
-/* In a dimension of the result, positions within a block must come after all that count blocks. */
+/* Gives the block of the rearranged weight. False where a block's elements would no longer be
+ * neighbours, which is when a factor that counts blocks comes after one that moves within a
+ * block. */
 static bool find_new_block(const ml_arrangement *elements, const ml_factor *blocks,
                            const uint64_t *within, int64_t *block) {
     for (size_t dim = 0; dim < elements->ndim; dim++) block[dim] = 1;

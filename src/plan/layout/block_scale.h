@@ -15,13 +15,13 @@ typedef struct ml_block_scale {
     const int64_t *block; /* a length for each dimension of the weight */
 } ml_block_scale;
 
-/* For an entry that a layout derived, what was worked out with it. For a saved one it is looked up
- * by the saved names. NULL for any but a float8 weight with a block scale. */
+/* Gives NULL unless the entry is a float8 weight with a block scale. A derived entry carries its
+ * own; that of a saved one is found by name. */
 maploc_status ml_block_scale_of(ml_draft *draft, const ml_entry *weight,
                                 const ml_block_scale **found);
 
-/* Whether `length` positions from `start` on lie in one block or start with one. Gives the blocks.
- */
+/* Gives the blocks that `length` positions from `start` on lie in. False if a cut there would break
+ * one: the positions neither start with a block nor stay inside one. */
 bool ml_blocks_under(int64_t block, int64_t start, int64_t length, int64_t *first, int64_t *count);
 
 /* These follow the functions of derive.h. Each fails where blocks would be broken, and else gives
@@ -37,7 +37,8 @@ maploc_status ml_block_scale_arrange(ml_draft *draft, ml_deriver *derive, const 
 maploc_status ml_block_scale_require(ml_deriver *derive, const ml_listed *weight,
                                      const ml_listed *scale);
 
-/* After the last step: fails for a weight whose scale no tensor of the listing is. */
+/* After the last step: fails if the scale that some weight needs is not among the listing's
+ * tensors. */
 maploc_status ml_block_scales_require_all(ml_draft *draft, ml_deriver *derive);
 
 #endif

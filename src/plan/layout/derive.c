@@ -47,8 +47,8 @@ static maploc_status measure(ml_deriver *derive, ml_entry *entry, int64_t *shape
     return fits ? MAPLOC_OK : too_large(derive->error);
 }
 
-/* One piece of one saved storage stays on that, as a range does. Else it is a storage of its own.
- */
+/* A result that is one piece of one saved storage still counts as that storage, as the result of a
+ * range rule does. Any other gets a storage of its own, which a map_location then places. */
 static maploc_status choose_storage(ml_deriver *derive, ml_entry *entry, bool of_several) {
     const ml_storage *first = ml_storage_in(derive->catalog, entry);
     if (!of_several && entry->pieces.count <= 1 && !first->assembled) return MAPLOC_OK;
@@ -61,7 +61,7 @@ static maploc_status choose_storage(ml_deriver *derive, ml_entry *entry, bool of
     return entry->own_storage ? MAPLOC_OK : ml_fail_memory(derive->error);
 }
 
-/* Gives the entry the pieces that were added; `pieces` lets the caller change them still. */
+/* Gives the entry the pieces that were added. The caller may still change them through `pieces`. */
 static maploc_status finish(ml_deriver *derive, ml_entry *entry, bool of_several, ml_piece **pieces,
                             ml_entry **made) {
     ML_TRY(ml_assembler_finish(&derive->assembler, pieces, &entry->pieces.count, derive->error));
@@ -72,9 +72,9 @@ static maploc_status finish(ml_deriver *derive, ml_entry *entry, bool of_several
     return choose_storage(derive, entry, of_several);
 }
 
-/* Sees a tensor as three dimensions: those before `dim`, that one, and those after. Takes `length`
- * of the middle one from `start` on, to the position `to` of a result in which it is `span` long.
- */
+/* Adds tensor.narrow(dim, start, length), at the position `to` along `dim` of a result that is
+ * `span` long there. With `is_new`, `dim` is a new dimension of length 1, as in a stack. The
+ * dimensions before and after `dim` are each treated as one. */
 static maploc_status add_stretch(ml_deriver *derive, const ml_entry *from, size_t dim, bool is_new,
                                  uint64_t start, uint64_t length, uint64_t span, uint64_t to) {
     const maploc_tensor *tensor = &from->tensor;
@@ -149,8 +149,9 @@ maploc_status ml_derive_arrange(ml_deriver *derive, const ml_entry *whole,
     return finish(derive, entry, false, &pieces, made);
 }
 
-/* The pieces of a weight as they would stand if each dimension were filled up to whole blocks. Then
- * `dims` see each dimension as its blocks and the positions in one, and lead back to the result. */
+/* Gives the pieces of a weight as if each dimension were padded to whole blocks. That lets `dims`
+ * split each dimension in two, the block and the position in it, so that only the first moves
+ * through the scale. Their strides are those of the result, which has no padding. */
 static maploc_status pad_to_blocks(ml_deriver *derive, const ml_entry *weight, const int64_t *block,
                                    const int64_t *stride, ml_dim *dims, ml_pieces *padded) {
     size_t ndim = weight->tensor.ndim;

@@ -36,7 +36,7 @@ maploc_status ml_pass_use(ml_pass *pass, size_t position) {
                       : tensor.entry->dependent_count ? "it has scales and zero points per channel"
                                                       : NULL;
     pass->used.items[position] = true;
-    if (!why) return ml_listing_part(pass->draft, tensor.entry);
+    if (!why) return ml_listing_note_gone(pass->draft, tensor.entry);
     ml_error_set(pass->draft->error, MAPLOC_ERROR_UNSUPPORTED,
                  "%s, so a layout can only rename it; narrow the template", why);
     return ml_pass_blame(pass, &tensor, MAPLOC_ERROR_UNSUPPORTED);

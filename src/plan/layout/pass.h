@@ -43,7 +43,9 @@ maploc_status ml_step_split(ml_pass *pass, const ml_listed *tensor);
 maploc_status ml_step_rearrange(ml_pass *pass, const ml_listed *tensor);
 maploc_status ml_step_shard(ml_pass *pass, const ml_listed *tensor);
 
-/* join.c. After the pass, the last fails for a tensor that was left over: its first is missing. */
+/* join.c. ml_step_require_joined runs after the pass, for each tensor that was not used. It fails
+ * for one that should have been a part, which means that its first part or an earlier number is
+ * missing. */
 maploc_status ml_step_join(ml_pass *pass, const ml_listed *tensor);
 maploc_status ml_step_stack(ml_pass *pass, const ml_listed *tensor);
 maploc_status ml_step_require_joined(ml_pass *pass, const ml_listed *tensor);

@@ -85,8 +85,9 @@ typedef struct attempt {
     const ml_template *pattern;
     const char *end;
     ml_captures *found;
-    /* Where a capture of any text has led nowhere, a later start cannot either. That keeps a name
-     * from costing its length to the power of the captures. */
+    /* For each capture but the numbers: a start from which no length gave a match. No later start
+     * can give one either. Without this, a match would cost the name's length to the power of the
+     * number of captures. */
     const char *hopeless_from[ML_MOST_CAPTURES];
 } attempt;
 

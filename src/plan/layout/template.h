@@ -12,7 +12,8 @@ enum {
     ML_NO_CAPTURE = -1
 };
 
-/* By number. While a step is read these are the captures' names, and after a match their texts. */
+/* Captures are numbered in the order of the step's first template. While a step is read, `of` holds
+ * their names; after a match, the texts that they took. */
 typedef struct ml_captures {
     ml_span of[ML_MOST_CAPTURES];
     int count;
@@ -22,7 +23,8 @@ typedef struct ml_template {
     const char *text;
     const struct ml_template_part *parts;
     size_t part_count;
-    unsigned captures, numbers; /* a bit for each that it has; for each of those that is a {#} */
+    unsigned captures; /* a bit for each capture that it uses */
+    unsigned numbers;  /* those of the bits that are a {#} */
 } ml_template;
 
 /* Borrows the text. A step's first template declares the captures in `known`, which starts zeroed;

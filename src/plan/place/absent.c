@@ -16,8 +16,8 @@ static void append_present(const ml_draft *draft) {
         ml_error_append(error, " (%.500s)", draft->no_gpu_reason);
 }
 
-/* A key of the same type as the tag, best one that differs only in its spelling or in having an
- * index. */
+/* The dict's key that was probably meant for this tag: one that differs only in case or spaces, or
+ * else one of the same type of device, preferably without an index. NULL if there is none. */
 static const char *near_miss(const ml_map *map, const char *tag) {
     ml_loose_tag wanted = ml_tag_loosely(tag);
     size_t length = strcspn(wanted.text, ":");

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 
-/* Those that a rule placed have the first claim. */
+/* Units that a place rule sent to this device get its memory first. */
 static void keep_what_fits(const ml_draft *draft, ml_filling *filling, const ml_units *units) {
     filling->load = 0;
     for (int placed = 1; placed >= 0; placed--) {

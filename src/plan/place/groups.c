@@ -1,10 +1,13 @@
 /* Finds the tensors that belong on one device, by their names.
  *
- * A group is a name's prefix up to a number, such as "layers.12", where another number follows the
- * same text too. The outermost group counts, unless it is large and has groups inside: then it is
- * the model's body, unless its list repeats, which is when two neighbours have as many tensors.
- * Outside any group a module's own tensors stay together, unless they are large.
- * Large means more than the largest device holds, or more than two thirds of all. */
+ * A group is the tensors below a numbered prefix such as "layers.12", provided that "layers." is
+ * followed by some other number too. Groups can nest, as "layers.12.experts.3" does in "layers.12",
+ * and the outermost counts. The exception is a large group that only wraps the model's body, as
+ * "net.1" does in Sequential(embedding, all_layers, head): the groups inside it count instead. It
+ * is told from a true layer by its neighbours, since layers repeat, with as many tensors in each.
+ *
+ * Outside any group, a module's own tensors stay together unless they are large. Large means more
+ * than the largest device holds, or more than two thirds of all. */
 #include "plan/place/units.h"
 
 #include "base/checked.h"

@@ -10,7 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An answer for a storage. An unset device is a tag that we cannot load to, unless it is `open`. */
+/* What map_location says for a storage. With `open`, a memory policy will choose later. Otherwise
+ * an unset device means a saved tag that we cannot load to, such as "mps". */
 typedef struct choice {
     maploc_device device;
     const char *rule;

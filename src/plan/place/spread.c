@@ -72,8 +72,9 @@ static void give(const spreader *spread, ml_unit *unit, const ml_filling *gpu) {
     unit->rule = spread->rule;
 }
 
-/* Fills a GPU up to `level` with the units from `first` on, and gives the first that is left. A
- * unit past `most` fits on no GPU, and is passed over. Without `assign` this only tries. */
+/* Fills a GPU up to `level` bytes with the units from `first` on, and gives the first that is left.
+ * A unit larger than `most` fits on no GPU, and is passed over. Without `assign` nothing is
+ * changed. */
 static size_t fill(spreader *spread, ml_filling *gpu, size_t first, uint64_t level, uint64_t most,
                    bool assign) {
     ml_filling trial = *gpu;
@@ -152,8 +153,9 @@ static void send_all(ml_units *units, maploc_device device, const char *rule) {
     }
 }
 
-/* Groups matter only where the tensors may be parted, and finding them takes a look at all names.
- * No rounding of slabs doubles what they hold. */
+/* Groups matter only if the tensors may end up on several devices, and finding them takes a look at
+ * all names. Rounding to slabs less than doubles a size, so what takes at most half of the first
+ * GPU surely fits there. */
 static bool needs_groups(const ml_draft *draft, const spreader *spread) {
     if (spread->form == ML_MAP_ROUND_ROBIN || spread->gpu_count == 0) return false;
     uint64_t most = ml_add_saturating(spread->gpus->fixed, spread->open_bytes);

@@ -4,7 +4,8 @@
 #include "plan/select/companion.h"
 #include "plan/work/pack.h"
 
-/* From then on the steps double, so that a filling ends whatever the sizes are. */
+/* The first few tightenings of a filling take off only its excess. Each later one takes off twice
+ * the share of the one before, up to all, so that the loop ends whatever the sizes are. */
 enum {
     GENTLE_TIGHTENINGS = 4,
     DOUBLINGS = 8

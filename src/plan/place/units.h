@@ -29,16 +29,20 @@ maploc_status ml_units_apply(ml_draft *draft, const ml_units *units);
 /* order.c. Takes units that stand in the order of their first tensors. */
 maploc_status ml_units_order(ml_draft *draft, ml_units *units);
 
-/* groups.c. Given the bytes of each named tensor that `moves`, sets the position of the first
- * tensor of its group. */
+/* groups.c. For each named tensor that `moves` and is in a group, sets `leaders` to the position of
+ * that group's first tensor. `nbytes` has the footprint of each, and `space` is that of the largest
+ * device. */
 maploc_status ml_find_groups(ml_draft *draft, const bool *moves, const uint64_t *nbytes,
                              uint64_t space, size_t *leaders);
 
-/* Fills a budget by footprints. They leave out the rounding of slabs, so a filling is measured, and
- * repeated with less allowed until it is within the budget. */
+/* One device being filled with units. A unit is charged its footprint (see work/pack.h), which
+ * leaves out the rounding of shared slabs. So the result is measured, and if it is past the budget,
+ * the device is filled again with less allowed. */
 typedef struct ml_filling {
     ml_budget *budget;
-    uint64_t fixed, load, allowed; /* the load includes what is fixed */
+    uint64_t fixed;   /* bytes of the tensors that cannot move */
+    uint64_t load;    /* those, and the units taken so far */
+    uint64_t allowed; /* the most that the load may be */
     unsigned tightenings;
 } ml_filling;
 

@@ -9,7 +9,8 @@ enum {
     SIEVE_ORDER = 17
 };
 
-/* Names that are made to collide here only reach the table, whose hash they cannot foresee. */
+/* This hash is weak, which is safe: names that are made to collide only go on to the table, whose
+ * hash they cannot foresee. */
 static size_t sieve_bit(const char *text, size_t length) {
     const uint64_t golden = 0x9e3779b97f4a7c15;
     uint64_t hash = length, word = 0;

@@ -22,7 +22,8 @@ const ml_json *ml_read_enter(ml_policy_reader *in, const ml_json *object, const 
 const ml_json *ml_read_enter_at(ml_policy_reader *in, const ml_json *parent, size_t position);
 maploc_status ml_read_leave(ml_policy_reader *in);
 
-/* Takes over the failure of a call on the policy, to give it a place. */
+/* Takes the status of a maploc_policy_* call. If that failed, its error becomes the reader's, so
+ * that the message gets a line and a path. */
 maploc_status ml_read_called(ml_policy_reader *in, maploc_status status);
 
 /* `known` is a list of keys, each followed by a comma and a space. */

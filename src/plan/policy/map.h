@@ -19,7 +19,7 @@ typedef struct ml_map_pair {
     const char *from;
     const char *text; /* "from=to" */
     maploc_device to;
-    bool folds; /* `to` was "cuda:*" */
+    bool folds; /* `to` was "cuda:*": the saved index, modulo the number of GPUs */
 } ml_map_pair;
 
 typedef struct ml_map {

@@ -35,7 +35,7 @@ void maploc_policy_free(maploc_policy *policy) {
     }
     free(policy->steps.items);
     free(policy->budgets.items);
-    ml_arena_free(&policy->text);
+    ml_arena_free(&policy->arena);
     free(policy);
 }
 
@@ -80,7 +80,7 @@ static maploc_status check_device(maploc_policy *policy, maploc_device *device) 
 
 static maploc_status keep_text(maploc_policy *policy, const char *text, const char **kept) {
     if (!policy || !text) return refuse(policy, "a policy was given NULL in place of a text");
-    *kept = ml_arena_text(&policy->text, text, strlen(text));
+    *kept = ml_arena_text(&policy->arena, text, strlen(text));
     return *kept ? MAPLOC_OK : out_of_memory(policy);
 }
 
@@ -156,7 +156,7 @@ maploc_status maploc_policy_exclude(maploc_policy *policy, const char *pattern, 
 maploc_status maploc_policy_root(maploc_policy *policy, const char *path) {
     ML_TRY(keep_text(policy, path, &path));
     size_t length = strlen(path);
-    if (length > 0 && path[length - 1] != '.') path = ml_arena_format(&policy->text, "%s.", path);
+    if (length > 0 && path[length - 1] != '.') path = ml_arena_format(&policy->arena, "%s.", path);
     if (!path) return out_of_memory(policy);
     policy->root = length > 0 ? path : NULL;
     return MAPLOC_OK;
@@ -227,7 +227,7 @@ maploc_status maploc_policy_bind(maploc_policy *policy, const char *name,
         return refuse(policy, "a binding has an ndim, and no shape");
     if (shape && (rule.binding.ndim > SIZE_MAX / sizeof *shape ||
                   !(rule.binding.shape =
-                        ml_arena_copy(&policy->text, shape, rule.binding.ndim * sizeof *shape))))
+                        ml_arena_copy(&policy->arena, shape, rule.binding.ndim * sizeof *shape))))
         return out_of_memory(policy);
     return add(policy, ML_RULE_BIND, name, rule, flags);
 }

@@ -25,11 +25,14 @@ const char *ml_rule_role(ml_rule_kind kind);
 typedef struct ml_rule {
     ml_pattern pattern; /* plain text for a rename and a binding */
     bool optional;
-    bool of_device_map; /* it may match nothing, as long as another of its sort matches */
+    bool of_device_map; /* it may match nothing, as long as another such key matches */
 
     /* Rules of one kind and pattern form a chain, in the order given. The first knows the last. */
     size_t first, next, last;
-    size_t same_head; /* of a chain's first: that of another with its head, or ML_NOT_FOUND */
+
+    /* Links the first rules of the chains that have one head (see heads.h). Ends in ML_NOT_FOUND.
+     */
+    size_t same_head;
 
     const char *to;
     maploc_device device;
@@ -51,7 +54,7 @@ typedef struct ml_max_memory {
 } ml_max_memory;
 
 struct maploc_policy {
-    ml_arena text;
+    ml_arena arena;
     const char *root; /* ends in a dot; NULL for none */
     ML_VECTOR(ml_layout_step) steps;
     ml_rules rules[ML_RULE_KINDS];

@@ -1,5 +1,5 @@
 /* Policy files, which docs/placement.md describes, and Accelerate's device_map: an object from
- * module names to devices.  */
+ * module names to devices. */
 #include "plan/policy/policy.h"
 
 #include "base/checked.h"
@@ -171,7 +171,7 @@ static maploc_status read_max_memory(ml_policy_reader *in, const ml_json *value)
 static maploc_status read_map_pair(ml_policy_reader *in, const ml_json *value) {
     const char *to;
     ML_TRY(ml_read_as_text(in, value, &to));
-    const char *pair = ml_arena_format(&in->policy->text, "%s=%s", current_key(in), to);
+    const char *pair = ml_arena_format(&in->policy->arena, "%s=%s", current_key(in), to);
     return pair ? ml_read_called(in, maploc_policy_map_location(in->policy, pair))
                 : ml_fail_memory(in->error);
 }
@@ -185,7 +185,7 @@ static maploc_status read_map_location(ml_policy_reader *in, const ml_json *valu
     const ml_json *pairs = value->items;
     size_t length = 0;
     for (size_t i = 0; i < value->count; i++) length += pairs[i].key_length + pairs[i].length + 2;
-    char *text = ML_NEW(&in->policy->text, char, length + 1), *end = text;
+    char *text = ML_NEW(&in->policy->arena, char, length + 1), *end = text;
     if (!text) return ml_fail_memory(in->error);
     for (size_t i = 0; i < value->count; i++)
         end = stpcpy(stpcpy(stpcpy(stpcpy(end, ","), pairs[i].key), "="), pairs[i].text);
@@ -203,8 +203,9 @@ static maploc_status read_version(ml_policy_reader *in, const ml_json *value) {
     return ml_read_refuse(in, "expected the number 1: this libmaploc reads policies of version 1");
 }
 
-/* A module may have one of the later keys as its name, so only the first ones rule out a
- * device_map. */
+/* A file is a bare device_map unless it has a policy's key. The keys of release 1.0 always mean a
+ * policy. Those added since may be modules' names in a device_map that 1.0 read, so they mean a
+ * policy only where their value is no device. */
 #define FIRST_KEYS                                                                                 \
     "version, rename, only, range, slice, rank, world, contiguous, cast, map_location, "           \
     "device_map, place, max_memory, fallback, "

@@ -85,7 +85,7 @@ static maploc_status read_step(given_step *given, ml_arena *arena, maploc_error 
 static maploc_status add(maploc_policy *policy, given_step given) {
     if (!policy) return MAPLOC_ERROR_ARGUMENT;
     maploc_error error;
-    maploc_status status = read_step(&given, &policy->text, &error);
+    maploc_status status = read_step(&given, &policy->arena, &error);
     if (status == MAPLOC_OK && !ML_PUSH(&policy->steps, given.step))
         status = ml_fail_memory(&error);
     return status == MAPLOC_OK ? status : ml_policy_fail(policy, &error);

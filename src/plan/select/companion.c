@@ -45,7 +45,9 @@ static const struct pair {
     {"weight_packed", "weight_g_idx", false},
 };
 
-/* Looks for the name with another end. An end that starts with a letter is a whole part. */
+/* If the name ends in `end`, looks it up with `other_end` in place of that. An `end` that starts
+ * with a letter must follow a dot or be the whole name, so that "weight" does not match
+ * "qweight". */
 static size_t find_twin(const ml_table *names, const char *name, size_t length, const char *end,
                         const char *other_end) {
     size_t end_length = strlen(end), other_length = strlen(other_end), kept = length - end_length;

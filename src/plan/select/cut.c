@@ -175,7 +175,8 @@ static maploc_status add_parts(cutter *cut, ml_pieces whole, const ml_choice *ch
     return MAPLOC_OK;
 }
 
-/* Pieces that are right as they are, but for a cast, are shared with the entry. */
+/* Gives the item its pieces. A whole tensor that is neither pitched nor cast uses the entry's as
+ * they are. */
 static maploc_status assemble(cutter *cut, size_t position, const ml_choice *choices) {
     ml_draft *draft = cut->draft;
     const maploc_tensor *tensor = &draft->tensors[position];

@@ -17,7 +17,7 @@ typedef struct ml_choice {
     bool ranged;
 } ml_choice;
 
-/* Numbers that stand for cuts, to tell whether a weight and its block scale were cut alike. */
+/* Hashes of cuts, to tell whether a weight and its block scale were cut alike. */
 typedef struct ml_cut_signatures {
     uint64_t own;      /* 0 for a tensor that is whole */
     uint64_t of_scale; /* what its block scale's must be; 0 without one */

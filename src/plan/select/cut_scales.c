@@ -1,6 +1,6 @@
 /* Warns where a range or a slice parts a float8 weight from its block scale: the cut falls inside a
- * block, or the scale is not cut at the same blocks. A layout step is refused for that, but these
- * rules were released without such a test. */
+ * block, or the scale is not cut at the same blocks. A layout step that does so is an error. For
+ * these rules it is only a warning, since release 1.0 allowed it. */
 #include "plan/select/cut.h"
 
 #include "plan/layout/block_scale.h"

@@ -15,8 +15,8 @@ typedef struct ml_listing {
     const ml_catalog *catalog;
     ml_listed *items; /* NULL while they are the catalog's */
     size_t count;
-    ml_table own_names; /* of `items`: to the first of that name */
-    bool *parted;       /* for each saved storage: a tensor on it has left. NULL until one does */
+    ml_table own_names;  /* of `items`: to the first of that name */
+    bool *lost_a_tensor; /* for each saved storage; NULL until a tensor is gone from the listing */
 } ml_listing;
 
 static inline ml_listed ml_listing_at(const ml_listing *listing, size_t position) {

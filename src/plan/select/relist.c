@@ -33,11 +33,12 @@ maploc_status ml_relist(ml_draft *draft, ml_listed *items, const size_t *origins
     return index_items(&before, &draft->listing, origins, draft->error);
 }
 
-maploc_status ml_listing_part(ml_draft *draft, const ml_entry *entry) {
+maploc_status ml_listing_note_gone(ml_draft *draft, const ml_entry *entry) {
     ml_listing *listing = &draft->listing;
-    if (!listing->parted)
-        listing->parted = ML_NEW(ml_listing_arena(draft), bool, listing->catalog->storages.count);
-    if (!listing->parted) return ml_fail_memory(draft->error);
-    if (!entry->own_storage) listing->parted[entry->tensor.storage] = true;
+    if (!listing->lost_a_tensor)
+        listing->lost_a_tensor =
+            ML_NEW(ml_listing_arena(draft), bool, listing->catalog->storages.count);
+    if (!listing->lost_a_tensor) return ml_fail_memory(draft->error);
+    if (!entry->own_storage) listing->lost_a_tensor[entry->tensor.storage] = true;
     return MAPLOC_OK;
 }

@@ -66,7 +66,7 @@ maploc_status ml_take_root(ml_draft *draft) {
     for (size_t i = 0; i < draft->listing.count; i++) {
         ml_listed listed = ml_listing_at(&draft->listing, i);
         if (listed.length < length || memcmp(listed.name, root, length) != 0) {
-            ML_TRY(ml_listing_part(draft, listed.entry));
+            ML_TRY(ml_listing_note_gone(draft, listed.entry));
             continue;
         }
         origins[count] = i;

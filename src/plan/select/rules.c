@@ -11,7 +11,7 @@ enum {
     MOST_IDLE_RULES = 10 /* of one kind that are warned of */
 };
 
-/* What is known of a chain of rules; it only rises. */
+/* How far a chain of rules has come with any tensor so far. */
 typedef enum standing {
     UNMATCHED,
     MATCHED,
@@ -68,8 +68,9 @@ static const ml_rule *winner_of(matcher *match, const ml_name *name) {
     return best;
 }
 
-/* The listing in sorted order, where that spares each chain that has not won a look at all names.
- */
+/* The listing's positions in the order of their names, so that each rule looks only at the names
+ * that start with its head. NULL if some rule that has yet to win has no head: one pass over all
+ * names is then needed anyway. */
 static const size_t *sorted_for(const matcher *match, const ml_names *names) {
     for (size_t i = 0; i < match->rules->list.count; i++) {
         const ml_rule *rule = &match->rules->list.items[i];

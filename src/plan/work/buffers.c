@@ -110,7 +110,8 @@ static void fill_by_cut(ml_buffer *buffer, const member *cut) {
     buffer->address = cut->item->address;
 }
 
-/* Gives the reason why a buffer that could be wanted mapped is not. */
+/* Where the mmap option applies to the buffer and cannot be followed, gives the reason; else
+ * NULL. */
 static const char *choose_destination(const ml_draft *draft, ml_buffer *buffer, size_t alignment) {
     if (buffer->nbytes == 0 || buffer->device.type == MAPLOC_DEVICE_META) return NULL;
     buffer->destination = buffer->address ? ML_TO_CALLER : ML_TO_SLAB;
@@ -191,9 +192,9 @@ maploc_status ml_add_buffers(ml_draft *draft, size_t first) {
     member few[8], *members = all <= ML_COUNT_OF(few) ? few : calloc(all, sizeof *members);
     if (!members) return ml_fail_memory(draft->error);
 
-    const bool *parted = draft->listing.parted;
+    const bool *lost_a_tensor = draft->listing.lost_a_tensor;
     bool whole = !draft->partial && !storage->assembled &&
-                 !(parted && parted[draft->items[first].entry->tensor.storage]);
+                 !(lost_a_tensor && lost_a_tensor[draft->items[first].entry->tensor.storage]);
     for (size_t i = first; i != ML_NOT_FOUND; i = draft->items[i].next) {
         if (draft->items[i].dropped) continue;
         member *added = &members[count++];

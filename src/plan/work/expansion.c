@@ -6,8 +6,9 @@
 
 #include <stdlib.h>
 
-/* So many bytes that views span again count as one that is added. Where they share their reads,
- * each is still cut into tasks all along its span. */
+/* A strided copy reads all the bytes that it spans, however few it writes. Reading bytes again is
+ * cheaper than writing new ones, so this many count as one byte of expansion. Copies in one fill
+ * share their reads, and pay only for being cut into tasks. */
 enum {
     READS_PER_WRITE = 16,
     SHARED_READS_PER_WRITE = 2048
@@ -43,7 +44,8 @@ static bool add_piece(ml_expansion *total, const ml_piece *piece, bool writes) {
     return true;
 }
 
-/* Its factors are held in the library's memory, wherever the products go. */
+/* A scale counts once, and always as written: it is read into the library's memory, even where the
+ * weight goes to the caller's. */
 static bool add_scale(ml_expansion *total, const ml_scale *scale) {
     size_t count = total->scales.count;
     if (ml_table_add(&total->scales, &scale->id, sizeof scale->id, 0) == ML_NOT_FOUND) return false;

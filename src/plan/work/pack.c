@@ -30,7 +30,8 @@ static bool stands_alone(uint64_t nbytes, const maploc_options *options) {
     return options->separate_storages || nbytes >= ALONE_FROM;
 }
 
-/* An allocator that is asked for each storage has its own way to fill its pages. */
+/* Rounds up as the device's allocator does. With separate_storages, the caller's allocator gets
+ * many small requests and pools them in its own way, so those are only aligned. */
 static uint64_t slab_bytes(uint64_t nbytes, const maploc_options *options,
                            const ml_granularity *granularity) {
     bool paged = granularity->page_bytes && nbytes > granularity->small_bytes &&
