@@ -40,10 +40,11 @@ include(cmake/Library.cmake)
 include(cmake/Remote.cmake)
 
 if(MAPLOC_PROGRAM OR MAPLOC_TESTS)
-  file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
+  file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS src/cli/*.c)
   add_executable(maploc_program ${program_sources})
   set_target_properties(maploc_program PROPERTIES OUTPUT_NAME maploc INSTALL_RPATH_USE_LINK_PATH ON
                         C_VISIBILITY_PRESET hidden)
+  target_include_directories(maploc_program PRIVATE src/cli)
   target_compile_definitions(maploc_program PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
   target_compile_options(maploc_program PRIVATE ${MAPLOC_WARNINGS})
   # The static library lets the program run from any prefix.

@@ -1,4 +1,4 @@
-/* The commands. Each has a file of its own. */
+/* The commands. Each has a file of its own in commands/. */
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
 

@@ -1,7 +1,7 @@
 #include "fail.h"
 
 #include "limit.h"
-#include "text.h"
+#include "output/text.h"
 
 #include <maploc/remote.h>
 #include <stdarg.h>

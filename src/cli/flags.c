@@ -1,9 +1,9 @@
 #include "flags.h"
 
+#include "arithmetic.h"
 #include "limit.h"
-#include "numbers.h"
-#include "text.h"
-#include "tree.h"
+#include "listing/tree.h"
+#include "output/text.h"
 
 #include <ctype.h>
 #include <errno.h>

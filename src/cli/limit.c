@@ -1,7 +1,7 @@
 #include "limit.h"
 
-#include "numbers.h"
-#include "text.h"
+#include "arithmetic.h"
+#include "output/text.h"
 
 #include <string.h>
 

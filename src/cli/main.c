@@ -1,9 +1,18 @@
-/* The maploc program: the list of commands, their help, and the way into each. */
+/* The maploc program: the list of commands, their help, and the way into each.
+ *
+ * The files beside this one turn the command line into a request. The folders are:
+ *
+ *     commands/   a file for each command, and the parts that only they use
+ *     listing/    lists of tensors, as inspect, plan and load print them
+ *     scan/       going through tensors' values without loading them, for get, stats and diff
+ *     output/     text that is safe on a terminal, tables and JSON
+ *
+ * The program uses only the library's public headers. */
 #include "arguments.h"
-#include "checksums.h"
+#include "arithmetic.h"
+#include "commands/checksums.h"
 #include "flags.h"
-#include "numbers.h"
-#include "table.h"
+#include "output/table.h"
 
 #include <errno.h>
 #include <locale.h>

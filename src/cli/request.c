@@ -1,7 +1,7 @@
 #include "request.h"
 
-#include "findings.h"
-#include "json.h"
+#include "output/findings.h"
+#include "output/json.h"
 
 #include <maploc/remote.h>
 #include <stdlib.h>

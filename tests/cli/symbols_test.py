@@ -11,7 +11,7 @@ from program import PROGRAM, ROOT
 @unittest.skipUnless(shutil.which("nm"), "needs nm")
 class Symbols(unittest.TestCase):
     def test_no_function_of_the_program_is_exported(self):
-        headers = "".join(path.read_text() for path in (ROOT / "src/cli").glob("*.h"))
+        headers = "".join(path.read_text() for path in (ROOT / "src/cli").rglob("*.h"))
         own = set(re.findall(r"^\w.*?(\w+)\(", headers, re.MULTILINE))
         self.assertIn("run_load", own)
         listed = subprocess.run(["nm", "-D", "--defined-only", PROGRAM], capture_output=True, text=True, check=True)

@@ -30,8 +30,7 @@ typedef struct ml_rule {
     /* Rules of one kind and pattern form a chain, in the order given. The first knows the last. */
     size_t first, next, last;
 
-    /* Links the first rules of the chains that have one head (see heads.h). Ends in ML_NOT_FOUND.
-     */
+    /* Links the first rules of the chains with one head (see heads.h). Ends in ML_NOT_FOUND. */
     size_t same_head;
 
     const char *to;
