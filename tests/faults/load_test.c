@@ -17,7 +17,11 @@ static maploc_status conclude(const scenario *self, maploc_checkpoint *model, ui
     return status;
 }
 
-static maploc_status load(const scenario *self, uint32_t *print, maploc_error *error) {
+typedef maploc_checkpoint *load_fn(const char *path, maploc_map map, const maploc_options *options,
+                                   maploc_error *error);
+
+static maploc_status load_by(load_fn *way, const scenario *self, uint32_t *print,
+                             maploc_error *error) {
     maploc_options options = options_of(self);
     maploc_policy *policy = NULL;
     if (self->add_rules) {
@@ -26,10 +30,34 @@ static maploc_status load(const scenario *self, uint32_t *print, maploc_error *e
         fault_pause(false);
         self->add_rules(policy);
     }
-    maploc_checkpoint *model =
-        maploc_load(self->path, maploc_map_string(self->map), &options, error);
+    maploc_checkpoint *model = way(self->path, maploc_map_string(self->map), &options, error);
     maploc_policy_free(policy);
     return conclude(self, model, print, error);
+}
+
+static maploc_status load(const scenario *self, uint32_t *print, maploc_error *error) {
+    return load_by(maploc_load, self, print, error);
+}
+
+static maploc_checkpoint *start_and_wait(const char *path, maploc_map map,
+                                         const maploc_options *options, maploc_error *error) {
+    maploc_index *index = maploc_open(path, options, error);
+    maploc_plan *plan = index ? maploc_plan_new(index, map, options, error) : NULL;
+    maploc_index_close(index);
+    maploc_checkpoint *model = plan ? maploc_start(plan, error) : NULL;
+    maploc_plan_free(plan);
+    if (!model) return NULL;
+    const maploc_tensor *last = maploc_tensor_at(model, maploc_tensor_count(model) - 1);
+    if (maploc_wait_tensor(model, last->name, error) &&
+        maploc_wait(model, maploc_tensor_at(model, 0)->name, error) == MAPLOC_OK &&
+        maploc_finish(model, error) == MAPLOC_OK)
+        return model;
+    maploc_close(model);
+    return NULL;
+}
+
+static maploc_status start(const scenario *self, uint32_t *print, maploc_error *error) {
+    return load_by(start_and_wait, self, print, error);
 }
 
 static void every_format(void **state) {
@@ -194,6 +222,19 @@ static void to_gpus(void **state) {
         survive_all_faults(&scenarios[i]);
 }
 
+static void in_the_background(void **state) {
+    survive_all_faults(&(scenario){start, "quantized.pt", .map = "cpu"});
+    survive_all_faults(&(scenario){start, "pytorch_model.bin.index.json", .map = "cpu"});
+    survive_all_faults(&(scenario){start, "dtypes.pt", "cpu", .add_rules = add_every_step});
+    survive_all_faults(&(scenario){start, "views.pt", "cpu", .options = {.mmap = true}});
+    sample file = {SAMPLE_ZIP, .count = 3, .rows = 1024, .columns = 1024};
+    sample_make(&file);
+    survive_all_faults(&(scenario){start, file.path, "cpu", .options = {.threads = 3}});
+    sample_close(&file);
+    need_gpus();
+    survive_all_faults(&(scenario){start, "devices.pt", .map = "cuda:0=cuda:2"});
+}
+
 static void round_the_staging_ring(void **state) {
     need_gpus();
     for (sample_format format = SAMPLE_ZIP; format <= SAMPLE_DEFLATED; format++) {
@@ -249,6 +290,7 @@ int main(void) {
         cmocka_unit_test(on_several_threads),
         cmocka_unit_test(scales_and_shared_reads),
         cmocka_unit_test(to_gpus),
+        cmocka_unit_test(in_the_background),
         cmocka_unit_test(round_the_staging_ring),
         cmocka_unit_test(a_file_that_is_cut_after_opening),
     };

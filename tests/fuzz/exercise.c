@@ -41,10 +41,14 @@ static void release(maploc_device device, void *data, size_t nbytes, void *user)
     free(data);
 }
 
+static maploc_options with_allocator(maploc_options options) {
+    options.allocate = allocate;
+    options.release = release;
+    return options;
+}
+
 maploc_checkpoint *load_and_touch(const maploc_index *index, const maploc_options *options) {
-    maploc_options ours = *options;
-    ours.allocate = allocate;
-    ours.release = release;
+    maploc_options ours = with_allocator(*options);
     maploc_error error;
     maploc_checkpoint *model = maploc_load_index(index, maploc_map_string("cpu"), &ours, &error);
     require_outcome(model, &error);
@@ -57,6 +61,23 @@ maploc_checkpoint *load_and_touch(const maploc_index *index, const maploc_option
         touch(tensor->quantization->zero_points, &budget);
     }
     return model;
+}
+
+/* The close comes in mid-load, if there is much left to read. */
+static void start_and_touch(const maploc_index *index) {
+    maploc_error error;
+    maploc_options options = with_allocator(unverified);
+    maploc_plan *plan = maploc_plan_new(index, maploc_map_string("cpu"), &options, &error);
+    maploc_checkpoint *model = plan ? maploc_start(plan, &error) : NULL;
+    require_outcome(model, &error);
+    maploc_plan_free(plan);
+    const maploc_tensor *last = maploc_tensor_at(model, maploc_tensor_count(model) - 1);
+    if (last) {
+        last = maploc_wait_tensor(model, last->name, &error);
+        require_outcome(last, &error);
+    }
+    if (last) touch(last, &(size_t){MOST_TOUCHED_BYTES});
+    maploc_close(model);
 }
 
 static void visit_values(const maploc_value *root) {
@@ -141,6 +162,7 @@ void exercise(maploc_index *index) {
     maploc_close(load_and_touch(index, &unverified));
     maploc_close(
         load_and_touch(index, &(maploc_options){.mmap = true, .verify = MAPLOC_VERIFY_ALWAYS}));
+    start_and_touch(index);
     load_with(index, false);
     load_with(index, true);
     maploc_index_close(index);

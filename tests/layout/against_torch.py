@@ -136,6 +136,7 @@ def check_chain(rng, runner, path, form, saved, counts):
         request = {"path": str(path), "policy": json.dumps(policy), "device": device, "verify": rng.randrange(3)}
         request |= rng.choice([{}, {"threads": 1}, {"threads": 3}, {"staging_bytes": 4096}, {"mmap": 1}])
         request |= rng.choice([{}, {"read_mode": READ_DIRECT}, {"read_bytes": 4096}, {"separate_storages": 1}])
+        request["background"] = int(rng.random() < 0.4)
         if device != "meta" and rng.random() < 0.3:
             request["move"] = rng.choice(["cpu", *runner.gpus])
         try:

@@ -90,19 +90,37 @@ static maploc_binding bind(maploc_policy *policy, const json_t *asked) {
     return binding;
 }
 
+static uint32_t digest_of(const maploc_tensor *tensor) {
+    uint32_t digest = 0;
+    require(tensor && (tensor->device.type == MAPLOC_DEVICE_META ||
+                       maploc_digest(tensor, &digest, NULL) == MAPLOC_OK));
+    return digest;
+}
+
 static json_t *describe(const maploc_tensor *tensor) {
     json_t *shape = json_array(), *sources = json_array();
     for (size_t i = 0; i < tensor->ndim; i++)
         json_array_append_new(shape, json_integer(tensor->shape[i]));
     for (size_t i = 0; i < tensor->source_count; i++)
         json_array_append_new(sources, json_string(tensor->sources[i]));
-    uint32_t digest = 0;
-    require(tensor->device.type == MAPLOC_DEVICE_META ||
-            maploc_digest(tensor, &digest, NULL) == MAPLOC_OK);
     return json_pack("{ss ss so so sb sb sI}", "dtype", maploc_dtype_name(tensor->dtype), "device",
                      maploc_device_name(tensor->device).text, "shape", shape, "sources", sources,
                      "row_major", tensor->contiguous, "verified", tensor->verified, "crc32",
-                     (json_int_t)digest);
+                     (json_int_t)digest_of(tensor));
+}
+
+/* Waits from the back. Each tensor must have its final values as soon as it is handed out. */
+static maploc_checkpoint *load_in_background(const maploc_plan *plan, maploc_error *error) {
+    maploc_checkpoint *model = maploc_start(plan, error);
+    if (!model) return NULL;
+    uint64_t early = 0, late = 0;
+    for (size_t i = maploc_tensor_count(model); i-- > 0;)
+        early += digest_of(maploc_wait_tensor(model, maploc_tensor_at(model, i)->name, error));
+    require(maploc_finish(model, error) == MAPLOC_OK);
+    for (size_t i = 0; i < maploc_tensor_count(model); i++)
+        late += digest_of(maploc_tensor_at(model, i));
+    require(early == late);
+    return model;
 }
 
 static maploc_checkpoint *load_and_move(const json_t *asked, const maploc_options *options,
@@ -111,9 +129,13 @@ static maploc_checkpoint *load_and_move(const json_t *asked, const maploc_option
     store.read_bytes = (uint64_t)integer(asked, "read_bytes");
     maploc_index *index = maploc_open_store(&store, text(asked, "path"), options, error);
     if (!index) return NULL;
-    maploc_checkpoint *model =
-        maploc_load_index(index, maploc_map_string(text(asked, "device")), options, error);
+    maploc_plan *plan =
+        maploc_plan_new(index, maploc_map_string(text(asked, "device")), options, error);
     maploc_index_close(index);
+    if (!plan) return NULL;
+    maploc_checkpoint *model = integer(asked, "background") ? load_in_background(plan, error)
+                                                            : maploc_carry_out(plan, error);
+    maploc_plan_free(plan);
     maploc_device then;
     if (model && text(asked, "move")) {
         require(maploc_device_parse(text(asked, "move"), &then, NULL) == MAPLOC_OK);

@@ -61,13 +61,16 @@ static char *pickle_of(const sample *file, size_t *nbytes) {
     FILE *out = open_memstream(&pickle, nbytes);
     assert_non_null(out);
     fputs("\x80\x02}(", out);
-    for (size_t i = 0; i < file->count; i++)
+    for (size_t i = 0; i < file->count; i++) {
+        bool is_int8 = i == 0 && file->first_is_int8;
         fprintf(out,
                 "V%s\nctorch._utils\n_rebuild_tensor_v2\n("
-                "(Vstorage\nctorch\nFloatStorage\nV%zu\nVcpu\nI%zu\ntQ"
+                "(Vstorage\nctorch\n%sStorage\nV%zu\nVcpu\nI%zu\ntQ"
                 "I0\n(I%zu\nI%zu\nt(I%zu\nI%zu\ntI00\n}tR",
-                sample_name_of(i).text, i, file->rows * file->columns, file->rows, file->columns,
+                sample_name_of(i).text, is_int8 ? "Char" : "Float", i,
+                layer_bytes(file) / (is_int8 ? 1 : sizeof(float)), file->rows, file->columns,
                 file->transposed ? 1 : file->columns, file->transposed ? file->rows : 1);
+    }
     fputs("u.", out);
     assert_int_equal(fclose(out), 0);
     return pickle;

@@ -15,6 +15,7 @@ typedef struct sample {
     sample_format format;
     size_t count, rows, columns;
     bool big_endian, transposed; /* how a zip archive stores them */
+    bool first_is_int8;          /* in a zip archive, a weight to dequantize, on the same bytes */
 
     /* Set by sample_make. The file has no name but this one, so a failed test leaves nothing. */
     int descriptor;

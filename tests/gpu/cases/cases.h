@@ -17,5 +17,6 @@ int run_exported_cases(void);
 int run_cursor_cases(void);
 int run_save_cases(void);
 int run_range_cases(void);
+int run_background_cases(void);
 
 #endif

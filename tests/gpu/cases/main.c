@@ -16,5 +16,6 @@ int main(void) {
     failed += run_cursor_cases();
     failed += run_save_cases();
     failed += run_range_cases();
+    failed += run_background_cases();
     return failed > 0;
 }

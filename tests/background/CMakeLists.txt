@@ -1,0 +1,8 @@
+add_library(background_support STATIC gate.c)
+target_link_libraries(background_support PUBLIC test_support)
+if(MAPLOC_HAVE_CUDA)
+  target_compile_definitions(background_support PUBLIC SIMULATED_GPUS)
+  maploc_add_suites(background_support simulated_cuda)
+else()
+  maploc_add_suites(background_support)
+endif()
