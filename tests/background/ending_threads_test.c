@@ -198,6 +198,20 @@ static void threads_do_so_with_gpus(void **state) {
     assert_true(sim_is_clean());
 }
 
+static void no_copy_of_an_arrived_layer_is_left_in_flight(void **state) {
+    sim_reset(1, 1 << 30);
+    gate_begin(&store, (sample){.format = SAMPLE_ZIP});
+    gate_hold(&store, 3, MIDDLE);
+    maploc_checkpoint *model = gate_start(&store, "cuda:0", (maploc_options){.threads = 1});
+    gate_await_held_read(&store);
+    assert_true(sim_look().copies > 0);
+    assert_int_equal(sim_look().pending_copies, 0);
+    gate_assert_layer(&store, model, 2);
+    maploc_close(model);
+    gate_end(&store);
+    assert_true(sim_is_clean());
+}
+
 static void a_load_that_waits_its_turn_at_a_workspace_is_cancelled(void **state) {
     sim_reset(1, 1 << 30);
     gate_begin(&store, (sample){.format = SAMPLE_ZIP});
@@ -234,6 +248,7 @@ int main(void) {
         cmocka_unit_test(threads_wait_finish_and_cancel_at_once),
 #ifdef SIMULATED_GPUS
         cmocka_unit_test(threads_do_so_with_gpus),
+        cmocka_unit_test(no_copy_of_an_arrived_layer_is_left_in_flight),
         cmocka_unit_test(a_load_that_waits_its_turn_at_a_workspace_is_cancelled),
 #endif
     };
