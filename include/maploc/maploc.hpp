@@ -4,10 +4,11 @@
  *     for (maploc::Tensor tensor : model) std::cout << tensor.name() << '\n';
  *     float first = model["fc.weight"].view<float>()(0, 0);
  *
- * The classes stand in the headers below; cpp/checkpoint.hpp has load and open.
+ * The classes stand in the headers below; cpp/checkpoint.hpp has load, start and open.
  *
  * - A failure throws maploc::Error. An exception from a callback never crosses the C code: it
- *   stops the work, and is thrown again once the library has cleaned up.
+ *   stops the work, and is thrown again once the library has cleaned up. After start, the waits and
+ *   finish throw it.
  * - Checkpoint, Plan, Index, Report and Buffer own what they hold, and can be moved.
  * - Tensor, View and Value are cheap to copy, and valid as long as the owner that gave them.
  * - raw() gives the C object, and -> reaches the fields of a C struct.
@@ -15,6 +16,7 @@
 #ifndef MAPLOC_MAPLOC_HPP
 #define MAPLOC_MAPLOC_HPP
 
+#include <maploc/cpp/background.hpp>
 #include <maploc/cpp/checkpoint.hpp>
 #include <maploc/cpp/config.hpp>
 #include <maploc/cpp/cursor.hpp>

@@ -8,7 +8,7 @@ set_target_properties(cpp_wrapper_test PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS
 target_compile_definitions(cpp_wrapper_test PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 # Optimising it would take longer than all of its cases.
 target_compile_options(cpp_wrapper_test PRIVATE ${strict} -O0)
-target_link_libraries(cpp_wrapper_test PRIVATE maploc)
+target_link_libraries(cpp_wrapper_test PRIVATE maploc Threads::Threads)
 add_test(NAME cpp_wrapper_test COMMAND cpp_wrapper_test)
 
 # The header must also suit the compiler that this build does not use, and C++20.

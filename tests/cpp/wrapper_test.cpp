@@ -8,9 +8,11 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <future>
 #include <iostream>
 #include <map>
 #include <sstream>
+#include <thread>
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -514,6 +516,88 @@ void cursors() {
     EXPECT_THROWN(Mine, maploc::Cursor(stopped).next());
 }
 
+void started_loads() {
+    using namespace std::chrono_literals;
+    const std::uint32_t weight = expected_digest("linear.pt", "fc.weight");
+    std::promise<void> gate;
+    maploc::Options held;
+    held.progress = [opened = gate.get_future().share()](auto, auto) { opened.wait_for(20s); };
+    maploc::Checkpoint model = maploc::start(fixture("linear.pt"), "cpu", held);
+    held = {};
+    EXPECT(model.size() == 2 && !model.wait_at_most("fc", 1ms) && !model.wait_at_most("", -1s));
+    EXPECT_ERROR(MAPLOC_ERROR_MISMATCH, "waited for", model["fc.weight"].view<float>());
+    EXPECT_ERROR(MAPLOC_ERROR_NOT_FOUND, "head", model.wait("head"));
+    EXPECT_ERROR(MAPLOC_ERROR_NOT_FOUND, "fc", model.wait_tensor("fc"));
+    EXPECT_ERROR(MAPLOC_ERROR_NOT_FOUND, "fc", model.wait_tensor({"fc.bias\0", 8}));
+    gate.set_value();
+    EXPECT(digest_of(model.wait_tensor("fc.weight").view<float>()) == weight);
+    model.wait("fc");
+    EXPECT(model["fc.bias"].digest() == expected_digest("linear.pt", "fc.bias"));
+    model.finish();
+    model.cancel();
+    EXPECT(model.wait_at_most("", std::chrono::hours(1 << 20)));
+    EXPECT(maploc::load(fixture("linear.pt")).wait_tensor("fc.weight").digest() == weight);
+}
+
+void exceptions_from_a_started_load() {
+    bool throwing = true;
+    maploc::Options options;
+    options.progress = [&](auto, auto) { return throwing ? throw Mine() : false; };
+    const maploc::Plan plan = maploc::open(fixture("linear.pt")).plan({}, options);
+    maploc::Checkpoint model = plan.start();
+    EXPECT_THROWN(Mine, model.wait());
+    EXPECT_THROWN(Mine, model.wait_tensor("fc.bias"));
+    EXPECT_THROWN(Mine, model.finish());
+    EXPECT_THROWN(Mine, model.move_to("meta"));
+    EXPECT_THROWN(Mine, maploc::save(model, "/nonexistent/model.pt"));
+    EXPECT_ERROR(MAPLOC_ERROR_NOT_FOUND, "head", model.wait("head"));
+
+    /* An exception that nobody has asked for goes with its checkpoint. */
+    model = plan.start();
+    EXPECT(maploc_finish(model.raw(), nullptr) == MAPLOC_ERROR_CANCELLED);
+    throwing = false;
+    model = maploc::load(fixture("linear.pt"));
+    EXPECT_ERROR(MAPLOC_ERROR_CANCELLED, "", plan.start().finish());
+
+    std::string bytes = contents(fixture("linear.pt"));
+    auto read = [&](void *buffer, std::size_t nbytes, std::uint64_t offset) {
+        return throwing ? throw Mine() : bytes.copy(static_cast<char *>(buffer), nbytes, offset);
+    };
+    const maploc::Index index = maploc::Index::from_reader("store", bytes.size(), read);
+    throwing = true;
+    model = index.start();
+    EXPECT_THROWN(Mine, model.wait("fc"));
+    EXPECT_THROWN(Mine, model.finish());
+}
+
+/* The checkpoint alone has the callback, and ends or is assigned to while that runs. */
+void callbacks_outlast_a_started_load() {
+    for (bool assigning : {false, true}) {
+        std::promise<void> entered;
+        std::weak_ptr<int> watched;
+        bool was_alive = false;
+        std::optional<maploc::Checkpoint> model;
+        {
+            maploc::Options options;
+            auto token = std::make_shared<int>();
+            watched = token;
+            options.progress = [&, token](auto, auto) {
+                entered.set_value();
+                std::this_thread::sleep_for(std::chrono::milliseconds(20));
+                was_alive = !watched.expired();
+                return false;
+            };
+            model = maploc::start(fixture("linear.pt"), {}, options);
+        }
+        entered.get_future().wait();
+        if (assigning)
+            *model = maploc::load(fixture("linear.pt"));
+        else
+            model.reset();
+        EXPECT(was_alive && watched.expired());
+    }
+}
+
 } // namespace
 
 int main() {
@@ -538,7 +622,10 @@ int main() {
                       cursors,
                       writing,
                       allocator_lasts_until_the_last_release,
-                      exceptions_from_callbacks}) {
+                      exceptions_from_callbacks,
+                      started_loads,
+                      exceptions_from_a_started_load,
+                      callbacks_outlast_a_started_load}) {
         try {
             test();
         } catch (const std::exception &failure) {

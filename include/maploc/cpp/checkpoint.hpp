@@ -2,12 +2,16 @@
 #ifndef MAPLOC_CPP_CHECKPOINT_HPP
 #define MAPLOC_CPP_CHECKPOINT_HPP
 
+#include <maploc/cpp/background.hpp>
 #include <maploc/cpp/options.hpp>
 #include <maploc/cpp/report.hpp>
 #include <maploc/cpp/value.hpp>
 
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -86,6 +90,17 @@ class Checkpoint : public detail::Tensors<maploc_checkpoint, maploc_close, maplo
                                           maploc_tensor_at, maploc_find> {
   public:
     using Tensors::Tensors;
+    Checkpoint(Checkpoint &&) noexcept = default;
+    Checkpoint &operator=(Checkpoint &&other) noexcept {
+        if (this == &other) return *this;
+        end_started_load();
+        started_ = std::move(other.started_);
+        Tensors::operator=(std::move(other));
+        return *this;
+    }
+    ~Checkpoint() {
+        end_started_load();
+    }
 
     Value get(const std::string &path = "") const {
         return Value(maploc_get(raw(), path.c_str()));
@@ -109,6 +124,7 @@ class Checkpoint : public detail::Tensors<maploc_checkpoint, maploc_close, maplo
     }
 
     void move_to(Device target, const std::string &component = "", const Options &options = {}) {
+        if (started_) finish();
         detail::RawOptions raw_options(options);
         detail::Call call;
         call.finish(maploc_move(raw(), component.c_str(), target, &raw_options, &call.error) ==
@@ -134,6 +150,64 @@ class Checkpoint : public detail::Tensors<maploc_checkpoint, maploc_close, maplo
         return detail::make<maploc_buffer_free>(nullptr, maploc_copy_input, raw(),
                                                 component.c_str(), input, nbytes);
     }
+
+    /* For a started load: see <maploc/background.h>. If an exception from a callback has ended the
+     * load, these throw it in place of the load's error, each time. */
+    void wait(const std::string &component = "") const {
+        maploc_error error;
+        if (maploc_wait(raw(), component.c_str(), &error) != MAPLOC_OK) fail(error);
+    }
+
+    Tensor wait_tensor(const std::string &name) const {
+        if (std::size_t end = name.find('\0'); end != std::string::npos) {
+            Tensor found = (*this)[name];
+            wait(name.substr(0, end) + '*');
+            return found;
+        }
+        maploc_error error;
+        const maploc_tensor *found = maploc_wait_tensor(raw(), name.c_str(), &error);
+        if (!found) fail(error);
+        return Tensor(found);
+    }
+
+    /* False if the time ran out. */
+    bool wait_at_most(const std::string &component, std::chrono::milliseconds time) const {
+        auto count =
+            static_cast<std::uint32_t>(std::clamp<std::int64_t>(time.count(), 0, UINT32_MAX));
+        bool arrived = false;
+        maploc_error error;
+        if (maploc_wait_at_most(raw(), component.c_str(), count, &arrived, &error) != MAPLOC_OK)
+            fail(error);
+        return arrived;
+    }
+
+    void finish() {
+        maploc_error error;
+        if (maploc_finish(raw(), &error) != MAPLOC_OK) fail(error);
+    }
+
+    void cancel() noexcept {
+        maploc_cancel(raw());
+    }
+
+  private:
+    friend class Plan;
+
+    [[noreturn]] void fail(const maploc_error &error) const {
+        if (auto cause = started_ ? started_->cause_of(error.code) : nullptr)
+            std::rethrow_exception(cause);
+        throw Error(error);
+    }
+
+    /* The load must end before its callables do. An exception of theirs that nobody has asked for
+     * is taken, or the plan's next load would find it. */
+    void end_started_load() noexcept {
+        if (!started_) return;
+        cancel();
+        started_->cause_of(maploc_finish(raw(), nullptr));
+    }
+
+    std::unique_ptr<detail::Started> started_;
 };
 
 class Plan : public detail::Tensors<maploc_plan, maploc_plan_free, maploc_plan_tensor_count,
@@ -154,6 +228,15 @@ class Plan : public detail::Tensors<maploc_plan, maploc_plan_free, maploc_plan_t
 
     Checkpoint carry_out() const {
         return Checkpoint(detail::make<maploc_close>(reader_.get(), maploc_carry_out, raw()));
+    }
+
+    /* Loads in the background. The checkpoint keeps the callables, so the plan may go at once.
+     * Loads of one plan that run at the same time share them, and so their exceptions. */
+    Checkpoint start() const {
+        auto started = std::make_unique<detail::Started>(callbacks_, reader_);
+        Checkpoint model(detail::make<maploc_close>(reader_.get(), maploc_start, raw()));
+        model.started_ = std::move(started);
+        return model;
     }
 
     Report compare(const std::vector<Expected> &expected) const {
@@ -237,6 +320,9 @@ class Index : public detail::Tensors<maploc_index, maploc_index_close, maploc_in
     Checkpoint load(const Map &map = {}, const Options &options = {}) const {
         return plan(map, options).carry_out();
     }
+    Checkpoint start(const Map &map = {}, const Options &options = {}) const {
+        return plan(map, options).start();
+    }
 
     Report find_devices(const Options &options = {}) const {
         detail::RawOptions raw_options(options);
@@ -287,6 +373,12 @@ inline Index open(const std::filesystem::path &path, const Options &options = {}
 inline Checkpoint load(const std::filesystem::path &path, const Map &map = {},
                        const Options &options = {}) {
     return open(path, options).load(map, options);
+}
+
+/* As load, but in the background: use a tensor once Checkpoint::wait has handed it out. */
+inline Checkpoint start(const std::filesystem::path &path, const Map &map = {},
+                        const Options &options = {}) {
+    return open(path, options).start(map, options);
 }
 
 } // namespace maploc

@@ -9,6 +9,7 @@
 #include <exception>
 #include <functional>
 #include <initializer_list>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,10 +20,25 @@
 namespace maploc {
 
 namespace detail {
-struct Writing;
-}
 
-namespace detail {
+struct Writing;
+
+/* An exception from one of the library's threads, which waits here for the caller's. */
+class Thrown {
+  public:
+    void keep_current() noexcept {
+        std::lock_guard<std::mutex> lock(mutex_);
+        exception_ = std::current_exception();
+    }
+    std::exception_ptr take() {
+        std::lock_guard<std::mutex> lock(mutex_);
+        return std::exchange(exception_, nullptr);
+    }
+
+  private:
+    std::mutex mutex_;
+    std::exception_ptr exception_;
+};
 
 /* A C call that may call back on this thread. It keeps the first exception of a callback. */
 class Call {
@@ -34,15 +50,20 @@ class Call {
     Call(const Call &) = delete;
     Call &operator=(const Call &) = delete;
 
-    /* Runs a callback's body. False if that, or an earlier one, threw. */
-    template <class Body> static bool guard(const Body &body) noexcept {
+    /* Runs a callback's body. False if that, or an earlier one, threw. On a thread that is in no
+     * call, the exception goes to `elsewhere`. */
+    template <class Body>
+    static bool guard(const Body &body, Thrown *elsewhere = nullptr) noexcept {
         Call *call = current();
         if (call && call->thrown) return false;
         try {
             body();
             return true;
         } catch (...) {
-            if (call) call->thrown = std::current_exception();
+            if (call)
+                call->thrown = std::current_exception();
+            else if (elsewhere)
+                elsewhere->keep_current();
             return false;
         }
     }

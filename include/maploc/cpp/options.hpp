@@ -191,10 +191,16 @@ class Callbacks : public std::enable_shared_from_this<Callbacks> {
         }
     }
 
+    /* What the progress callback threw on a thread of a started load. */
+    std::exception_ptr take_thrown() {
+        return thrown_.take();
+    }
+
   private:
     static maploc_status on_progress(std::uint64_t done, std::uint64_t total, void *user) noexcept {
+        auto *self = static_cast<Callbacks *>(user);
         bool go_on = false;
-        Call::guard([&] { go_on = static_cast<Callbacks *>(user)->progress_(done, total); });
+        Call::guard([&] { go_on = self->progress_(done, total); }, &self->thrown_);
         return go_on ? MAPLOC_OK : MAPLOC_ERROR_CANCELLED;
     }
 
@@ -220,6 +226,7 @@ class Callbacks : public std::enable_shared_from_this<Callbacks> {
     Progress progress_;
     decltype(Options::allocate) allocate_;
     decltype(Options::release) release_;
+    Thrown thrown_;
     std::mutex mutex_;
     std::size_t allocations_ = 0;
     std::shared_ptr<Callbacks> self_;
@@ -257,21 +264,18 @@ class Reader {
         try {
             return static_cast<std::int64_t>(self->read_(buffer, nbytes, offset));
         } catch (...) {
-            std::lock_guard<std::mutex> lock(self->mutex_);
-            self->thrown_ = std::current_exception();
+            self->thrown_.keep_current();
             return -EIO;
         }
     }
 
     std::exception_ptr take_thrown() {
-        std::lock_guard<std::mutex> lock(mutex_);
-        return std::exchange(thrown_, nullptr);
+        return thrown_.take();
     }
 
   private:
     Function read_;
-    std::mutex mutex_;
-    std::exception_ptr thrown_;
+    Thrown thrown_;
 };
 
 /* Calls a C function that makes an object and takes an error last. `reader` may be null. */

@@ -17,7 +17,7 @@
 
 namespace maploc {
 
-/* Any thread may use it. It must outlive the index and its plans. */
+/* Any thread may use it. It must outlive the index, its plans and their started loads. */
 struct RemoteTraffic {
     std::atomic<std::uint64_t> requests{0}, nbytes{0}; /* so far */
     std::atomic<bool> cancelled{false};                /* ends all requests while it is true */

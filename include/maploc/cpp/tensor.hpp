@@ -258,7 +258,8 @@ class Tensor {
     void require_data_on(Device where) const {
         if (device() != Device() && device() != where)
             refuse("is on " + device().name() + ", not on " + where.name());
-        if (!tensor_->data && numel()) refuse("has no data: it is not loaded");
+        if (!tensor_->data && numel())
+            refuse("has no data: it is not loaded, or not yet waited for");
     }
 
     const maploc_tensor *tensor_;

@@ -77,6 +77,7 @@ inline Report convert(const Index &index, const Output &output, const Map &map =
 
 inline Report save(const Checkpoint &model, const Output &output, const Map &map = {},
                    const Options &options = {}) {
+    model.wait(); /* which throws what a callback of a started load threw */
     return detail::Writing::call(nullptr, maploc_save, output, map, options, model.raw());
 }
 
