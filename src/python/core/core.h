@@ -89,6 +89,13 @@ PyObject *core_check(PyObject *module, PyObject *arguments);
 PyObject *core_remap(PyObject *module, PyObject *arguments);
 PyObject *core_convert(PyObject *module, PyObject *arguments);
 PyObject *core_load(PyObject *module, PyObject *arguments);
+PyObject *core_start(PyObject *module, PyObject *arguments);
+PyObject *core_wait(PyObject *module, PyObject *arguments);
+PyObject *core_take(PyObject *module, PyObject *arguments);
+PyObject *core_warnings(PyObject *module, PyObject *capsule);
+PyObject *core_finish(PyObject *module, PyObject *capsule);
+PyObject *core_cancel(PyObject *module, PyObject *capsule);
+PyObject *core_stop_soon(PyObject *module, PyObject *capsule);
 PyObject *core_build(PyObject *module, PyObject *arguments);
 PyObject *core_lend(PyObject *module, PyObject *arguments);
 

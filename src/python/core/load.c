@@ -1,10 +1,5 @@
-/* A load, from its plan to a list of tensors whose storages have outlived the checkpoint. */
-#include "core.h"
-
-typedef struct load {
-    call running;
-    PyObject *allocator; /* NULL while the library allocates, and once the load has ended */
-} load;
+/* Plans a load, and carries it out or starts it. */
+#include "load.h"
 
 static void *allocate(maploc_device device, size_t nbytes, size_t alignment, void *user) {
     load *loading = user;
@@ -20,11 +15,11 @@ static void *allocate(maploc_device device, size_t nbytes, size_t alignment, voi
     return data;
 }
 
-/* Memory comes back during a load when a device turns out full. After it, the allocator's objects
- * own what they gave. */
+/* Memory comes back while it is allocated, when a device turns out full. After that, the
+ * allocator's objects own what they gave. */
 static void release(maploc_device device, void *data, size_t nbytes, void *user) {
     load *loading = user;
-    if (!loading->allocator) return;
+    if (loading->allocated) return;
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *result =
         PyObject_CallMethod(loading->allocator, "release", "N", PyLong_FromVoidPtr(data));
@@ -32,83 +27,6 @@ static void release(maploc_device device, void *data, size_t nbytes, void *user)
     Py_XDECREF(result);
     PyGILState_Release(gil);
 }
-
-/* ---- Results ---- */
-
-typedef struct gathering {
-    const maploc_checkpoint *model;
-    PyObject *memories; /* by the storage's id */
-    bool allocated;     /* by Python, so that a loan would only hold on to `release` */
-} gathering;
-
-static PyObject *new_memory(const gathering *from, const maploc_tensor *tensor) {
-    maploc_error error;
-    maploc_storage_info info = {.size = sizeof info};
-    if (maploc_storage_of(from->model, tensor, &info, &error) != MAPLOC_OK)
-        return raise_error(&error);
-    maploc_buffer *kept = NULL;
-    if (info.data && (tensor->mapped || !from->allocated)) {
-        kept = maploc_keep_storage(from->model, tensor, &error);
-        if (!kept) return raise_error(&error);
-    }
-    return Py_BuildValue("NNnsN", kept ? loan_new(kept) : Py_NewRef(Py_None),
-                         PyLong_FromVoidPtr(info.data), (Py_ssize_t)info.nbytes,
-                         maploc_device_name(info.device).text, text_or_none(info.saved));
-}
-
-static PyObject *memory_of(const gathering *from, const maploc_tensor *tensor) {
-    PyObject *id = PyLong_FromSize_t(tensor->storage);
-    if (!id) return NULL;
-    PyObject *memory = Py_XNewRef(PyDict_GetItem(from->memories, id));
-    if (!memory) {
-        memory = new_memory(from, tensor);
-        if (memory && PyDict_SetItem(from->memories, id, memory) < 0) Py_CLEAR(memory);
-    }
-    Py_DECREF(id);
-    return memory;
-}
-
-static PyObject *describe_channels(const gathering *from, const maploc_tensor *tensor) {
-    if (!tensor) return Py_NewRef(Py_None);
-    PyObject *memory = memory_of(from, tensor);
-    return memory ? describe_tensor(tensor, memory, Py_NewRef(Py_None)) : NULL;
-}
-
-static PyObject *describe_loaded(const gathering *from, const maploc_tensor *tensor) {
-    const maploc_quantization *scheme = tensor->quantization;
-    PyObject *memory = memory_of(from, tensor);
-    if (!memory) return NULL;
-    if (!scheme) return describe_tensor(tensor, memory, Py_NewRef(Py_None));
-    return describe_tensor(tensor, memory,
-                           Py_BuildValue("idLNN", (int)scheme->axis, scheme->scale,
-                                         (long long)scheme->zero_point,
-                                         describe_channels(from, scheme->scales),
-                                         describe_channels(from, scheme->zero_points)));
-}
-
-static PyObject *list_loaded(const maploc_checkpoint *model, bool allocated) {
-    gathering from = {model, PyDict_New(), allocated};
-    PyObject *list = from.memories ? PyList_New(0) : NULL;
-    for (size_t i = 0; list && i < maploc_tensor_count(model); i++)
-        if (!append(list, describe_loaded(&from, maploc_tensor_at(model, i)))) Py_CLEAR(list);
-    Py_XDECREF(from.memories);
-    return list;
-}
-
-static PyObject *describe_result(const maploc_checkpoint *model, const handle *opened,
-                                 bool allocated) {
-    bool collecting = PyGC_Disable(); /* nothing in the list is garbage */
-    PyObject *tensors = list_loaded(model, allocated);
-    if (collecting) PyGC_Enable();
-    if (!tensors) return NULL;
-    maploc_report *of_store = maploc_store_warnings(opened->index, NULL);
-    PyObject *result = Py_BuildValue("NNN", tensors, list_of_findings(maploc_warnings(model)),
-                                     list_of_findings(of_store));
-    maploc_report_free(of_store);
-    return result;
-}
-
-/* ---- Loading ---- */
 
 /* Each binding is (name, address, nbytes, device, dtype). */
 static bool bind(maploc_policy **policy, PyObject *bindings) {
@@ -131,11 +49,11 @@ static bool bind(maploc_policy **policy, PyObject *bindings) {
     return true;
 }
 
-static maploc_plan *make_plan(load *loading, const handle *opened, maploc_map location) {
+static maploc_plan *make_plan(load *loading, maploc_map location) {
     call *running = &loading->running;
     call_start(running);
     maploc_plan *plan =
-        maploc_plan_new(opened->index, location, &running->options, &running->error);
+        maploc_plan_new(loading->opened->index, location, &running->options, &running->error);
     if (call_end(running)) return plan;
     maploc_plan_free(plan);
     return NULL;
@@ -150,33 +68,38 @@ static PyObject *choose_allocator(PyObject *choose, const maploc_plan *plan) {
     return devices ? PyObject_CallFunction(choose, "N", devices) : NULL;
 }
 
-static PyObject *plan_and_load(load *loading, const handle *opened, maploc_map location,
-                               PyObject *choose) {
+/* On a thread of a started load, which is in no call, this needs no GIL. */
+static maploc_status go_on(uint64_t done, uint64_t total, void *user) {
+    load *loading = user;
+    return loading->stopping || is_interrupted(NULL) ? MAPLOC_ERROR_CANCELLED : MAPLOC_OK;
+}
+
+static bool plan_and_run(load *loading, maploc_map location, PyObject *choose, runner run) {
     call *running = &loading->running;
-    maploc_plan *plan = make_plan(loading, opened, location);
-    PyObject *allocator = plan ? choose_allocator(choose, plan) : NULL, *result = NULL;
+    maploc_plan *plan = make_plan(loading, location);
+    PyObject *allocator = plan ? choose_allocator(choose, plan) : NULL;
     if (allocator && allocator != Py_None) {
-        loading->allocator = allocator;
+        loading->allocator = Py_NewRef(allocator);
         running->options.allocate = allocate;
         running->options.release = release;
         running->options.allocator_user = loading;
         running->options.separate_storages = true;
         maploc_plan_free(plan);
-        plan = make_plan(loading, opened, location);
+        plan = make_plan(loading, location);
     }
+    bool succeeded = false;
     if (plan && allocator) {
         call_start(running);
-        maploc_checkpoint *model = maploc_carry_out(plan, &running->error);
-        loading->allocator = NULL;
-        if (call_end(running)) result = describe_result(model, opened, allocator != Py_None);
-        maploc_close(model);
+        loading->model = run(plan, &running->error);
+        loading->allocated = true;
+        succeeded = call_end(running);
     }
     maploc_plan_free(plan);
     Py_XDECREF(allocator);
-    return result;
+    return succeeded;
 }
 
-PyObject *core_load(PyObject *module, PyObject *arguments) {
+load *load_new(PyObject *arguments, runner run) {
     handle *opened;
     map location;
     maploc_policy *policy;
@@ -185,16 +108,47 @@ PyObject *core_load(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O&O&O&O!ppO", as_handle, &opened, as_map, &location,
                           as_policy, &policy, &PyList_Type, &bindings, &mmap, &verify_all, &choose))
         return NULL;
-    PyObject *result = NULL;
-    if (bind(&policy, bindings)) {
-        load loading = {.allocator = NULL};
-        call_prepare(&loading.running, opened);
-        loading.running.options.policy = policy;
-        loading.running.options.mmap = mmap;
-        loading.running.options.verify = verify_all ? MAPLOC_VERIFY_ALWAYS : MAPLOC_VERIFY_WHOLE;
-        result = plan_and_load(&loading, opened, location.value, choose);
+    load *made = PyMem_Calloc(1, sizeof *made);
+    if (made) {
+        made->opened = opened;
+        made->capsule = Py_NewRef(PyTuple_GetItem(arguments, 0));
+        made->memories = PyDict_New();
+    } else {
+        PyErr_NoMemory();
+    }
+    bool succeeded = made && made->memories && bind(&policy, bindings);
+    if (succeeded) {
+        call_prepare(&made->running, opened);
+        maploc_options *options = &made->running.options;
+        options->policy = policy;
+        options->mmap = mmap;
+        options->verify = verify_all ? MAPLOC_VERIFY_ALWAYS : MAPLOC_VERIFY_WHOLE;
+        options->progress = go_on;
+        options->progress_user = made;
+        succeeded = plan_and_run(made, location.value, choose, run);
     }
     maploc_policy_free(policy);
     PyMem_Free(location.entries);
+    if (succeeded) return made;
+    load_free(made);
+    return NULL;
+}
+
+void load_free(load *ended) {
+    if (!ended) return;
+    PyThreadState *thread = PyEval_SaveThread(); /* a thread that it waits for may want the GIL */
+    maploc_close(ended->model);
+    PyEval_RestoreThread(thread);
+    Py_XDECREF(ended->memories);
+    Py_XDECREF(ended->allocator);
+    Py_DECREF(ended->capsule);
+    PyMem_Free(ended);
+}
+
+PyObject *core_load(PyObject *module, PyObject *arguments) {
+    load *done = load_new(arguments, maploc_carry_out);
+    PyObject *tensors = done ? list_loaded(done, NULL) : NULL;
+    PyObject *result = tensors ? Py_BuildValue("NN", tensors, list_warnings(done)) : NULL;
+    load_free(done);
     return result;
 }

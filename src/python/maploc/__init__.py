@@ -12,6 +12,7 @@ from ._errors import ArgumentError, Error, LoadWarning
 from ._index import Finding, Index, Report, TensorInfo, check, convert, open, remap
 from ._inert import Global, Object
 from ._load import load, state_dict
+from ._loading import Loading, start
 from ._placement import Policy
 from ._plain import Tensor
 from ._source import FileLike
@@ -27,6 +28,7 @@ __all__ = [
     "Global",
     "Index",
     "LoadWarning",
+    "Loading",
     "Object",
     "Report",
     "Tensor",
@@ -37,6 +39,7 @@ __all__ = [
     "load_into",
     "open",
     "remap",
+    "start",
     "state_dict",
 ]
 

@@ -8,6 +8,7 @@ from . import _core
 from ._errors import ArgumentError
 from ._framework import FrameworkName
 from ._load import prepare
+from ._loading import Loading
 from ._placement import Device, MapLocation, Policy, plain_map, plain_policy
 from ._source import FileLike, Path, Source
 
@@ -91,9 +92,23 @@ class Index(Mapping[str, TensorInfo]):
         framework: FrameworkName | None = None,
     ) -> Any:
         """As maploc.load, any number of times."""
+        return prepare(self._open_source(), map_location, mmap, framework).anything(policy)
+
+    def start(
+        self,
+        map_location: MapLocation = None,
+        *,
+        mmap: bool = False,
+        policy: Policy = None,
+        framework: FrameworkName | None = None,
+    ) -> Loading:
+        """As maploc.start. The load goes on after the index is closed."""
+        return Loading(prepare(self._open_source(), map_location, mmap, framework), policy)
+
+    def _open_source(self) -> Source:
         if self._source is None:
             raise ValueError("the index is closed")
-        return prepare(self._source, map_location, mmap, framework).anything(policy)
+        return self._source
 
     def close(self) -> None:
         self._source = None

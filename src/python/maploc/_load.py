@@ -18,7 +18,7 @@ from ._source import FileLike, Source
 
 
 @contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
+def without_collections() -> Iterator[None]:
     """The collector would go through all of PyTorch's objects again and again, while nothing new is garbage."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -43,14 +43,15 @@ class Load:
     def _read(
         self, handle: "_core.Handle", placement: Placement, policy: "_core.Policy", bindings: "list[_core.Binding]"
     ) -> "list[_core.Loaded]":
-        loaded, of_plan, of_store = _core.load(
+        loaded, findings = _core.load(
             handle, placement.map, policy, bindings, self.mmap, self.verify_all, self.framework.choose_allocator
         )
-        for finding in of_plan + of_store:
+        for finding in findings:
             warnings.warn(finding[2], LoadWarning, stacklevel=4)
         return loaded
 
-    def _tensor(self, tensor: "_core.Loaded", storages: dict[int, Any], placement: Placement) -> Any:
+    def tensor(self, tensor: "_core.Loaded", storages: dict[int, Any], placement: Placement) -> Any:
+        """`storages` holds those of earlier tensors, which keeps ties."""
         _, dtype, shape, stride, offset, memory, quantization = tensor
         if id(memory) not in storages:
             storages[id(memory)] = placement.storage(memory)
@@ -58,14 +59,14 @@ class Load:
         if quantization is None:
             return self.framework.tensor(typed, offset, shape, stride)
         axis, scale, zero_point, *channels = quantization
-        by_channel = [self._tensor(part, storages, placement) for part in channels if part]
+        by_channel = [self.tensor(part, storages, placement) for part in channels if part]
         quantizer = (*by_channel, axis) if by_channel else (scale, zero_point)
         return self.framework.quantized(typed, offset, shape, stride, quantizer)
 
     def saved_object(self, pickled: "_core.Handle") -> Any:
         placement = Placement(self.map_location, self.framework, pickled, has_policy=False)
         loaded = self._read(pickled, placement, None, [])
-        with _without_collections():
+        with without_collections():
             memories = [tensor[5] for tensor in loaded]
             del loaded
             return self._build(pickled, Builder(placement, memories, self.encoding, self.errors))
@@ -88,10 +89,10 @@ class Load:
 
         bound = {binding[0] for binding in bindings or []}
         made: dict[str, Any] = {}
-        with _without_collections():
+        with without_collections():
             for tensor in loaded:
                 if tensor[0] not in bound and tensor[0] not in made:
-                    made[tensor[0]] = self._tensor(tensor, storages, placement)
+                    made[tensor[0]] = self.tensor(tensor, storages, placement)
         return made
 
     def anything(self, policy: Policy) -> Any:

@@ -57,6 +57,7 @@ class Source:
     def __init__(self, f: FileLike) -> None:
         self.file: Any = None
         self.start: int | None = None
+        self.is_read_by_python = False
         if isinstance(f, str | bytes | os.PathLike):
             self.handle = _core.open_path(os.fsencode(f))
         elif isinstance(f, io.TextIOBase) or not hasattr(f, "read"):
@@ -65,8 +66,7 @@ class Source:
             self.file, self.start = f, _position(f)
             self.handle = self._open_file(self.file, self.start)
 
-    @staticmethod
-    def _open_file(file: Any, start: int | None) -> "_core.Handle":
+    def _open_file(self, file: Any, start: int | None) -> "_core.Handle":
         if start is None:
             return _core.open_bytes(bytes(file.read()), 0)
         if type(file) is io.BytesIO:
@@ -77,6 +77,7 @@ class Source:
         file.seek(0, os.SEEK_END)
         name = getattr(file, "name", None)
         name = name if isinstance(name, str) and name else f"<{type(file).__name__}>"
+        self.is_read_by_python = True
         return _core.open_reader(_Reader(file, start), max(file.tell() - start, 0), os.fsencode(name))
 
     def move_past(self, nbytes: int) -> None:
