@@ -5,6 +5,7 @@
 #include <cblas.h>
 #include <math.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static float *floats(int count) {
@@ -17,7 +18,7 @@ llama_state llama_begin(const llama_model *model, int capacity) {
     return (llama_state){.model = model,
                          .capacity = capacity,
                          .cache = allocate(positions, 2 * (size_t)keys * sizeof(float)),
-                         .hidden = floats(model->width),
+                         .hidden = allocate((size_t)capacity, (size_t)model->width * sizeof(float)),
                          .normed = floats(model->width),
                          .change = floats(model->width),
                          .qkv = floats(model->heads * model->head_size + 2 * keys),
@@ -32,33 +33,41 @@ void llama_end(llama_state *state) {
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) free(all[i]);
 }
 
-static void multiply(const float *matrix, int rows, int columns, const float *x, float *y) {
-    cblas_sgemv(CblasRowMajor, CblasNoTrans, rows, columns, 1, matrix, columns, x, 1, 0, y, 1);
+static float *hidden_at(const llama_state *state, int position) {
+    return state->hidden + (ptrdiff_t)position * state->model->width;
+}
+
+static void multiply(const maploc_tensor *matrix, const float *x, float *y) {
+    int rows = (int)matrix->shape[0], columns = (int)matrix->shape[1];
+    cblas_sgemv(CblasRowMajor, CblasNoTrans, rows, columns, 1, matrix->data, columns, x, 1, 0, y,
+                1);
 }
 
 /* y = matrix * rms_norm(hidden) */
-static void project(llama_state *state, const float *norm, const float *matrix, int rows,
-                    float *y) {
+static void project(llama_state *state, const float *hidden, const maploc_tensor *norm,
+                    const maploc_tensor *matrix, float *y) {
+    const float *gain = norm->data;
     int width = state->model->width;
-    double mean_square = cblas_dsdot(width, state->hidden, 1, state->hidden, 1) / width;
+    double mean_square = cblas_dsdot(width, hidden, 1, hidden, 1) / width;
     float scale = (float)(1 / sqrt(mean_square + state->model->norm_epsilon));
-    for (int i = 0; i < width; i++) state->normed[i] = state->hidden[i] * scale * norm[i];
-    multiply(matrix, rows, width, state->normed, y);
+    for (int i = 0; i < width; i++) state->normed[i] = hidden[i] * scale * gain[i];
+    multiply(matrix, state->normed, y);
 }
 
 /* hidden += matrix * x, where each rank has some of the columns. */
-static void add_to_hidden(llama_state *state, const float *matrix, int columns, const float *x) {
+static void add_to_hidden(llama_state *state, float *hidden, const maploc_tensor *matrix,
+                          const float *x) {
     int width = state->model->width;
-    multiply(matrix, width, columns, x, state->change);
+    multiply(matrix, x, state->change);
     ranks_add_up(state->change, width);
-    cblas_saxpy(width, 1, state->change, 1, state->hidden, 1);
+    cblas_saxpy(width, 1, state->change, 1, hidden, 1);
 }
 
 /* Rotary position embedding, which pairs the two halves of each head. */
-static void rotate(const llama_state *state, float *heads, int count) {
-    int size = state->model->head_size, half = size / 2;
+static void rotate(const llama_model *model, int position, float *heads, int count) {
+    int size = model->head_size, half = size / 2;
     for (int i = 0; i < half; i++) {
-        double angle = state->position * pow(state->model->rope_theta, -(double)i / half);
+        double angle = position * pow(model->rope_theta, -(double)i / half);
         cblas_srot(count, heads + i, size, heads + half + i, size, (float)cos(angle),
                    (float)-sin(angle));
     }
@@ -71,16 +80,17 @@ static void softmax(float *scores, int count) {
     cblas_sscal(count, 1 / total, scores, 1);
 }
 
-static void attend(llama_state *state, int layer_number) {
+static void attend(llama_state *state, int layer_number, int position) {
     const llama_model *model = state->model;
     const llama_layer *layer = &model->layers[layer_number];
     int size = model->head_size, queries = model->heads * size, keys = model->kv_heads * size;
-    int pitch = 2 * keys, seen = state->position + 1;
+    int pitch = 2 * keys, seen = position + 1;
+    float *hidden = hidden_at(state, position);
     float *cache = state->cache + (ptrdiff_t)layer_number * state->capacity * pitch;
 
-    project(state, layer->attention_norm, layer->qkv, queries + pitch, state->qkv);
-    rotate(state, state->qkv, model->heads + model->kv_heads);
-    cblas_scopy(pitch, state->qkv + queries, 1, cache + (ptrdiff_t)state->position * pitch, 1);
+    project(state, hidden, layer->attention_norm, layer->qkv, state->qkv);
+    rotate(model, position, state->qkv, model->heads + model->kv_heads);
+    cblas_scopy(pitch, state->qkv + queries, 1, cache + (ptrdiff_t)position * pitch, 1);
     for (ptrdiff_t head = 0; head < model->heads; head++) {
         float *query = state->qkv + head * size; /* the head's result replaces it */
         const float *key = cache + head * model->kv_heads / model->heads * size;
@@ -90,26 +100,42 @@ static void attend(llama_state *state, int layer_number) {
         cblas_sgemv(CblasRowMajor, CblasTrans, seen, size, 1, key + keys, pitch, state->scores, 1,
                     0, query, 1);
     }
-    add_to_hidden(state, layer->out, queries, state->qkv);
+    add_to_hidden(state, hidden, layer->out, state->qkv);
 }
 
-static void feed_forward(llama_state *state, const llama_layer *layer) {
+static void feed_forward(llama_state *state, const llama_layer *layer, float *hidden) {
     int inner = state->model->mlp_width;
     float *gate = state->gate_up, *up = gate + inner;
-    project(state, layer->mlp_norm, layer->gate_up, 2 * inner, state->gate_up);
+    project(state, hidden, layer->mlp_norm, layer->gate_up, state->gate_up);
     for (int i = 0; i < inner; i++) up[i] *= gate[i] / (1 + expf(-gate[i]));
-    add_to_hidden(state, layer->down, inner, up);
+    add_to_hidden(state, hidden, layer->down, up);
 }
 
-const float *llama_step(llama_state *state, int token) {
+void llama_feed(llama_state *state, const int *tokens, int count) {
     const llama_model *model = state->model;
-    cblas_scopy(model->width, model->embedding + (ptrdiff_t)token * model->width, 1, state->hidden,
-                1);
-    for (int i = 0; i < model->layer_count; i++) {
-        attend(state, i);
-        feed_forward(state, &model->layers[i]);
+    int first = state->length;
+    state->length += count;
+
+    llama_wait(model, model->embedding->name);
+    const float *embedding = model->embedding->data;
+    for (int i = 0; i < count; i++)
+        cblas_scopy(model->width, embedding + (ptrdiff_t)tokens[i] * model->width, 1,
+                    hidden_at(state, first + i), 1);
+
+    for (int layer = 0; layer < model->layer_count; layer++) {
+        char component[32];
+        snprintf(component, sizeof component, "layers.%d", layer);
+        llama_wait(model, component);
+        for (int position = first; position < state->length; position++) {
+            attend(state, layer, position);
+            feed_forward(state, &model->layers[layer], hidden_at(state, position));
+        }
     }
-    project(state, model->final_norm, model->head, model->vocabulary, state->logits);
-    state->position++;
+}
+
+const float *llama_logits(llama_state *state, int position) {
+    const llama_model *model = state->model;
+    llama_finish(model); /* these are its last weights */
+    project(state, hidden_at(state, position), model->final_norm, model->head, state->logits);
     return state->logits;
 }

@@ -1,5 +1,6 @@
-/* Continues a sequence of token ids with a Llama, loaded from its download folder through one
- * policy file. model.c loads it and forward.c runs it. ../README.md says how to get a model.
+/* Continues a sequence of token ids with a Llama, loaded from a folder or a URL through one policy
+ * file. Each layer runs as soon as it has arrived; --load-first shows what that saves. model.c
+ * loads the model and forward.c runs it. ../README.md says how to get one.
  *
  *     llama FOLDER policy.json 8 504 3575 282 4649 314
  *     mpirun -n 3 mpi_llama FOLDER policy.json 8 504 3575 282 4649 314
@@ -11,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum {
     MOST_NEW_TOKENS = 1 << 20
@@ -37,20 +39,42 @@ static void print_logits(const float *logits, int count) {
     putchar('\n');
 }
 
+static double seconds(void) {
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
 int main(int argc, char **argv) {
-    bool with_logits = argc > 1 && strcmp(argv[argc - 1], "--logits") == 0;
-    int given = argc - with_logits - 4, rank, world;
-    if (given < 1) return show_usage(argv[0], "FOLDER POLICY COUNT TOKEN... [--logits]");
+    bool with_logits = false, load_first = false;
+    for (; argc > 1; argc--) {
+        if (strcmp(argv[argc - 1], "--logits") == 0)
+            with_logits = true;
+        else if (strcmp(argv[argc - 1], "--load-first") == 0)
+            load_first = true;
+        else
+            break;
+    }
+    int given = argc - 4, rank, world;
+    if (given < 1)
+        return show_usage(argv[0], "FOLDER POLICY COUNT TOKEN... [--logits] [--load-first]");
     ranks_begin(&rank, &world);
     int total = given + number_below(argv[3], MOST_NEW_TOKENS);
-    llama_model model = llama_load(argv[1], argv[2], rank, world);
+    double began = seconds();
+    llama_model model = llama_load(argv[1], argv[2], rank, world, !load_first);
+    double ready = seconds();
     int *tokens = allocate((size_t)total + 1, sizeof *tokens);
     for (int i = 0; i < given; i++) tokens[i] = number_below(argv[4 + i], model.vocabulary);
 
     llama_state state = llama_begin(&model, total);
-    for (int i = 0; i < total; i++) {
-        const float *logits = llama_step(&state, tokens[i]);
+    llama_feed(&state, tokens, given);
+    for (int i = with_logits ? 0 : given - 1; i < total; i++) {
+        if (i >= given) llama_feed(&state, &tokens[i], 1);
+        const float *logits = llama_logits(&state, i);
         if (i + 1 >= given) tokens[i + 1] = likeliest(logits, model.vocabulary);
+        if (i + 1 == given && rank == 0)
+            fprintf(stderr, "began to compute after %.3f s, first token after %.3f s\n",
+                    ready - began, seconds() - began);
         if (with_logits && rank == 0) print_logits(logits, model.vocabulary);
     }
     if (rank == 0) {

@@ -6,6 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef HAVE_REMOTE
+#include <maploc/remote.h>
+#endif
+
 enum {
     LARGEST_SIZE = 1 << 20,
     LARGEST_COUNT = 1 << 12 /* of heads and of a head's size, so that products fit an int */
@@ -59,7 +63,8 @@ static void read_config(llama_model *model, const maploc_index *index) {
 }
 
 /* A matrix, or with 0 columns a vector. */
-static const float *weight(const llama_model *model, const char *module, int rows, int columns) {
+static const maploc_tensor *weight(const llama_model *model, const char *module, int rows,
+                                   int columns) {
     char name[128];
     snprintf(name, sizeof name, "%s.weight", module);
     const maploc_tensor *found = maploc_find(model->checkpoint, name);
@@ -69,11 +74,11 @@ static const float *weight(const llama_model *model, const char *module, int row
     if (found->ndim != (columns ? 2 : 1) || found->shape[0] != rows ||
         (columns && found->shape[1] != columns))
         stop("%s does not have the shape that config.json gives it", name);
-    return found->data;
+    return found;
 }
 
-static const float *layer_weight(const llama_model *model, int layer, const char *module, int rows,
-                                 int columns) {
+static const maploc_tensor *layer_weight(const llama_model *model, int layer, const char *module,
+                                         int rows, int columns) {
     char path[96];
     snprintf(path, sizeof path, "layers.%d.%s", layer, module);
     return weight(model, path, rows, columns);
@@ -103,10 +108,15 @@ static void find_weights(llama_model *model) {
         stop("the model has further tensors, such as biases, which this program would ignore");
 }
 
-llama_model llama_load(const char *folder, const char *policy_path, int rank, int world) {
+llama_model llama_load(const char *folder, const char *policy_path, int rank, int world,
+                       bool in_background) {
     llama_model model = {0};
     maploc_error error;
+#ifdef HAVE_REMOTE
+    maploc_index *index = maploc_remote_open(folder, NULL, NULL, &error);
+#else
     maploc_index *index = maploc_open(folder, NULL, &error);
+#endif
     if (!index) stop("%s", error.message);
     read_config(&model, index);
     deal_heads(&model, world);
@@ -117,13 +127,26 @@ llama_model llama_load(const char *folder, const char *policy_path, int rank, in
     maploc_policy_rank(policy, rank, world);
     maploc_options options = MAPLOC_OPTIONS_INIT;
     options.policy = policy;
-    model.checkpoint = maploc_load_index(index, maploc_map_none(), &options, &error);
+    maploc_plan *plan = maploc_plan_new(index, maploc_map_none(), &options, &error);
+    if (!plan) stop("%s", error.message);
+    model.checkpoint = in_background ? maploc_start(plan, &error) : maploc_carry_out(plan, &error);
+    maploc_plan_free(plan);
     maploc_policy_free(policy);
     maploc_index_close(index);
     if (!model.checkpoint) stop("%s", error.message);
 
     find_weights(&model);
     return model;
+}
+
+void llama_wait(const llama_model *model, const char *component) {
+    maploc_error error;
+    if (maploc_wait(model->checkpoint, component, &error) != MAPLOC_OK) stop("%s", error.message);
+}
+
+void llama_finish(const llama_model *model) {
+    maploc_error error;
+    if (maploc_finish(model->checkpoint, &error) != MAPLOC_OK) stop("%s", error.message);
 }
 
 void llama_free(llama_model *model) {

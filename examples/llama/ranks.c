@@ -47,7 +47,7 @@ _Noreturn void stop(const char *format, ...) {
 #ifdef HAVE_MPI
     MPI_Abort(MPI_COMM_WORLD, 1);
 #endif
-    exit(1);
+    _Exit(1); /* exit would clean up libraries that the load's threads may still be in */
 }
 
 void *allocate(size_t count, size_t size) {

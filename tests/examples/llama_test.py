@@ -1,10 +1,15 @@
 """The Llama example on a tiny random model, against what transformers made of it."""
 
 import json
+import os
+import sys
 import unittest
 
-from running import EXAMPLES, ExampleTest
+from running import EXAMPLES, HERE, ExampleTest
 from tiny_llama import ANSWERS, NEW_TOKENS, PROMPT, SHAPES, read_output, write_model
+
+sys.path.append(str(HERE.parent / "remote"))
+from server import Server, files_in
 
 POLICY = EXAMPLES / "llama/policy.json"
 
@@ -26,6 +31,19 @@ class TinyLlama(ExampleTest):
 
     def test_one_process(self):
         self.check(self.run_example("llama", *self.arguments))
+
+    def test_a_plain_load(self):
+        self.check(self.run_example("llama", *self.arguments, "--load-first"))
+
+    def test_the_same_tokens_without_logits(self):
+        tokens, _ = read_output(self.run_example("llama", *self.arguments[:-1]).stdout)
+        self.assertEqual(tokens, json.loads(ANSWERS.read_text())["tokens"])
+
+    @unittest.skipUnless("EXAMPLES_REMOTE" in os.environ, "no libcurl")
+    def test_a_url(self):
+        with Server(files_in(self.folder, "llama/")) as server:
+            url = f"{server.url}/llama/model.safetensors"
+            self.check(self.run_command(self.program("llama"), url, *self.arguments[1:], no_proxy="*"))
 
     def test_ranks_with_a_key_head_each_and_with_one_between_two(self):
         for ranks in (3, 6):
