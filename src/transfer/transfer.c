@@ -1,248 +1,15 @@
-/* One fill: workers take the schedule's jobs from a queue, and the calling thread reports. */
 #include "transfer/transfer.h"
 
-#include "base/clock.h"
-#include "transfer/callback.h"
 #include "transfer/callers_stream.h"
-#include "transfer/sizing.h"
-#include "transfer/worker.h"
+#include "transfer/fill.h"
 
 #include <stdlib.h>
-#include <time.h>
-
-#define PROGRESS_STEP ML_MIB
-
-typedef struct ml_fill_state {
-    ml_scales scales;
-    const maploc_options *options;
-    ml_schedule schedule;
-    ml_queue *queue; /* NULL unless buffers are waited for */
-    maploc_workspace *workspace;
-    ml_sizing sizing;
-
-    size_t stage_end; /* the first job after the stage that runs */
-    atomic_size_t next_worker, next_job;
-    atomic_bool failed;
-
-    pthread_mutex_t lock; /* over the fields below */
-    pthread_cond_t changed;
-    size_t running;
-    uint64_t done;
-    bool store_waits;   /* a worker's store has asked whether to go on */
-    maploc_error error; /* the first */
-
-    uint64_t reported, reported_at; /* the calling thread's: bytes, and milliseconds */
-} fill;
-
-static void fail(fill *f, const maploc_error *error) {
-    pthread_mutex_lock(&f->lock);
-    if (!atomic_exchange(&f->failed, true)) f->error = *error;
-    pthread_mutex_unlock(&f->lock);
-}
-
-static void report(fill *f, uint64_t done) {
-    const maploc_options *options = f->options;
-    f->reported = done;
-    if (!options->progress || atomic_load(&f->failed)) return;
-    maploc_error error;
-    maploc_status status = ml_call_progress(options, done, f->schedule.nbytes, &error);
-    f->reported_at = ml_milliseconds_now();
-    if (status != MAPLOC_OK) fail(f, &error);
-}
-
-/* All bytes are reported only once they have arrived and are verified. */
-static bool is_news(const fill *f, uint64_t done) {
-    return f->options->progress && done > f->reported && done < f->schedule.nbytes;
-}
-
-/* The progress callback is the caller's one way to cancel, so while a store waits and no bytes
- * arrive, the last report is repeated. One that equals the total would say that all is done. */
-static bool is_time_to_repeat(const fill *f) {
-    return f->options->progress && f->reported < f->schedule.nbytes &&
-           ml_milliseconds_now() - f->reported_at >= ML_REPEAT_MILLISECONDS;
-}
-
-static bool should_caller_stop(void *argument) {
-    fill *f = argument;
-    if (is_time_to_repeat(f)) report(f, f->reported);
-    return atomic_load(&f->failed);
-}
-
-static bool should_worker_stop(void *argument) {
-    fill *f = argument;
-    pthread_mutex_lock(&f->lock);
-    f->store_waits = true;
-    pthread_cond_signal(&f->changed);
-    pthread_mutex_unlock(&f->lock);
-    return atomic_load(&f->failed);
-}
-
-static void advance(fill *f, uint64_t nbytes, bool is_caller) {
-    if (!f->options->progress) return;
-    pthread_mutex_lock(&f->lock);
-    uint64_t done = f->done += nbytes;
-    pthread_cond_signal(&f->changed);
-    pthread_mutex_unlock(&f->lock);
-    if (is_caller && is_news(f, done)) report(f, done);
-}
-
-static maploc_status run_job(fill *f, ml_worker *worker, const ml_job *job, bool is_caller,
-                             maploc_error *error) {
-    ml_worker_begin_job(worker, job, f->options->read_mode);
-    uint64_t untold = 0, reach = 0;
-    for (const ml_task *task = job->first; task < job->end && !atomic_load(&f->failed); task++) {
-        ML_TRY(ml_worker_run(worker, task, error));
-        untold += ml_job_advance(job, task, &reach);
-        if (untold < PROGRESS_STEP && task + 1 < job->end) continue;
-        advance(f, untold, is_caller);
-        untold = 0;
-    }
-    return ml_worker_end_job(worker, error);
-}
-
-/* Before a job's buffers are handed out, its copies must have ended, and its file must still be the
- * one that was opened: not every format has a CRC that would tell. */
-static maploc_status announce(fill *f, ml_worker *worker, size_t job, maploc_error *error) {
-    if (atomic_load(&f->failed)) return MAPLOC_OK; /* it may have been cut short */
-    ML_TRY(ml_feeder_finish(&worker->feeder, error));
-    const ml_record *record = f->schedule.jobs.items[job].first->piece->origin.record;
-    if (record) ML_TRY(ml_source_confirm(record->source, error));
-    ml_queue_end_job(f->queue, job);
-    return MAPLOC_OK;
-}
-
-static size_t take_job(fill *f) {
-    if (f->queue && f->stage_end == f->schedule.jobs.count) return ml_queue_take(f->queue);
-    size_t next = atomic_fetch_add(&f->next_job, 1);
-    return next < f->stage_end ? next : ML_NO_JOB;
-}
-
-static void run_jobs(fill *f, bool is_caller) {
-    const ml_stop stop = {is_caller ? should_caller_stop : should_worker_stop, f};
-    ml_worker worker = {.work = &f->scales.work,
-                        .data = f->scales.data,
-                        .verifier = &f->schedule.verifier,
-                        .fetcher = {.stop = &stop, .windows = f->schedule.verifier.windows},
-                        .feeder = {.staging = &f->workspace->staging,
-                                   .worker = atomic_fetch_add(&f->next_worker, 1),
-                                   .slot_count = f->sizing.slot_count,
-                                   .slot_bytes = f->sizing.slot_bytes}};
-    maploc_error error;
-    while (!atomic_load(&f->failed)) {
-        size_t job = take_job(f);
-        if (job == ML_NO_JOB) break;
-        if (run_job(f, &worker, &f->schedule.jobs.items[job], is_caller, &error) != MAPLOC_OK ||
-            (f->queue && announce(f, &worker, job, &error) != MAPLOC_OK))
-            fail(f, &error);
-    }
-    if (ml_feeder_finish(&worker.feeder, &error) != MAPLOC_OK) fail(f, &error);
-    ml_worker_free(&worker);
-}
-
-static void run_on_thread(void *argument) {
-    fill *f = argument;
-    run_jobs(f, false);
-    pthread_mutex_lock(&f->lock);
-    f->running--;
-    pthread_cond_signal(&f->changed);
-    pthread_mutex_unlock(&f->lock);
-}
-
-static void report_until_idle(fill *f) {
-    pthread_mutex_lock(&f->lock);
-    while (f->running > 0) {
-        uint64_t done = f->done;
-        bool repeats = f->store_waits && is_time_to_repeat(f);
-        f->store_waits = false;
-        if (is_news(f, done) || repeats) {
-            pthread_mutex_unlock(&f->lock);
-            report(f, is_news(f, done) ? done : f->reported);
-            pthread_mutex_lock(&f->lock);
-        } else {
-            pthread_cond_wait(&f->changed, &f->lock);
-        }
-    }
-    pthread_mutex_unlock(&f->lock);
-}
-
-static maploc_status prepare_staging(fill *f, maploc_error *error) {
-    for (int gpu = 0; gpu <= f->schedule.last_gpu; gpu++)
-        if (ml_schedule_uses_gpu(&f->schedule, gpu))
-            ML_TRY(ml_staging_prepare(&f->workspace->staging, &f->workspace->pool, gpu,
-                                      f->sizing.staging, error));
-    return MAPLOC_OK;
-}
-
-/* Runs the jobs from `first` to the stage's end. There is a call for each worker. */
-static void run_stage(fill *f, size_t first, ml_pool_call *calls) {
-    /* The calling thread must not enter a GPU, so with one in use it only reports. */
-    bool caller_works = f->schedule.last_gpu == ML_NO_GPU;
-    size_t wanted = ml_min(f->sizing.workers, f->stage_end - first) - caller_works, started = 0;
-    ml_pool *pool = &f->workspace->pool;
-    maploc_error error;
-    maploc_status status = MAPLOC_OK;
-    f->next_worker = 0;
-    f->next_job = first;
-    f->running = wanted;
-    while (status == MAPLOC_OK && started < wanted) {
-        calls[started] = (ml_pool_call){.run = run_on_thread, .argument = f};
-        status = ml_pool_start(pool, &calls[started], &error);
-        started += status == MAPLOC_OK;
-    }
-    if (status != MAPLOC_OK) {
-        fail(f, &error);
-    } else {
-        if (caller_works) run_jobs(f, true);
-        report_until_idle(f);
-    }
-    for (size_t i = 0; i < started; i++) ml_pool_wait(pool, &calls[i]);
-}
-
-static void run_workers(fill *f) {
-    f->sizing = ml_sizing_choose(&f->schedule, f->workspace, f->options->threads);
-    maploc_error error;
-    ml_pool_call *calls = calloc(f->sizing.workers, sizeof *calls);
-    if ((calls ? prepare_staging(f, &error) : ml_fail_memory(&error)) != MAPLOC_OK) fail(f, &error);
-    const ml_job *jobs = f->schedule.jobs.items;
-    size_t count = f->schedule.jobs.count;
-    for (size_t first = 0; calls && first < count && !f->failed; first = f->stage_end) {
-        while (f->stage_end < count && jobs[f->stage_end].first->stage == jobs[first].first->stage)
-            f->stage_end++;
-        run_stage(f, first, calls);
-    }
-    free(calls);
-}
-
-static bool has_failed(void *argument) {
-    const fill *f = argument;
-    return atomic_load(&f->failed);
-}
-
-static maploc_status run_schedule(fill *f, maploc_error *error) {
-    if (f->schedule.nbytes > 0) report(f, 0);
-    /* Jobs without bytes still confirm the records that are mapped. */
-    if (f->schedule.jobs.count > 0 && !f->failed) {
-        ml_workspace_use use;
-        const ml_stop cancel = {has_failed, f};
-        f->workspace = ml_workspace_use_begin(&use, f->options, f->schedule.last_gpu != ML_NO_GPU,
-                                              f->queue ? &cancel : NULL);
-        if (!f->failed) run_workers(f);
-        ml_workspace_use_end(&use);
-        f->workspace = NULL;
-    }
-    report(f, f->schedule.nbytes);
-    if (!f->failed) return MAPLOC_OK;
-    pthread_mutex_lock(&f->lock); /* a cancel may be writing it */
-    *error = f->error;
-    pthread_mutex_unlock(&f->lock);
-    return error->code;
-}
 
 /* A fill that is waited for holds all scales at once, so that any buffer can go first. */
-static maploc_status prepare(fill *f, ml_windows *windows, const ml_work *work,
+static maploc_status prepare(ml_fill_state *f, ml_windows *windows, const ml_work *work,
                              ml_buffer_data *data, const maploc_options *options,
                              bool is_waited_for, maploc_error *error) {
-    *f = (fill){
+    *f = (ml_fill_state){
         .options = options, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     ML_TRY(ml_scales_gather(&f->scales, work, data, is_waited_for, error));
     if (windows) {
@@ -256,14 +23,14 @@ static maploc_status prepare(fill *f, ml_windows *windows, const ml_work *work,
     return ml_wait_for_callers_stream(work, options, error);
 }
 
-static void free_schedule(fill *f) {
+static void free_schedule(ml_fill_state *f) {
     ml_schedule_free(&f->schedule);
     ml_scales_free(&f->scales);
     f->schedule = (ml_schedule){0};
     f->scales = (ml_scales){0};
 }
 
-static void clean_up(fill *f) {
+static void clean_up(ml_fill_state *f) {
     free_schedule(f);
     ml_queue_free(f->queue);
     pthread_cond_destroy(&f->changed);
@@ -272,9 +39,9 @@ static void clean_up(fill *f) {
 
 maploc_status ml_fill_window(ml_windows *windows, const ml_work *work, ml_buffer_data *data,
                              const maploc_options *options, maploc_error *error) {
-    fill f;
+    ml_fill_state f;
     maploc_status status = prepare(&f, windows, work, data, options, false, error);
-    if (status == MAPLOC_OK) status = run_schedule(&f, error);
+    if (status == MAPLOC_OK) status = ml_fill_run_jobs(&f, error);
     clean_up(&f);
     return status;
 }
@@ -296,7 +63,7 @@ ml_queue *ml_fill_queue(const ml_fill_state *state) {
 }
 
 maploc_status ml_fill_run(ml_fill_state *state, maploc_error *error) {
-    maploc_status status = run_schedule(state, error);
+    maploc_status status = ml_fill_run_jobs(state, error);
     free_schedule(state);
     return status;
 }
@@ -305,7 +72,7 @@ void ml_fill_cancel(ml_fill_state *state) {
     maploc_error error;
     ml_error_set(&error, MAPLOC_ERROR_CANCELLED,
                  "the load was cancelled; start the plan again for what had not arrived");
-    fail(state, &error);
+    ml_fill_fail(state, &error);
 }
 
 void ml_fill_free(ml_fill_state *state) {
