@@ -68,7 +68,7 @@ maploc_buffer *maploc_copy_input(const maploc_checkpoint *model, const char *com
     if (!input && nbytes)
         ml_error_set(error, MAPLOC_ERROR_ARGUMENT, "the input is NULL");
     else if (weight_of(model, component, &weight, error) == MAPLOC_OK)
-        ml_input_copy(weight, input, nbytes, &copy, error);
+        ml_input_copy(model, weight, input, nbytes, &copy, error);
     return copy;
 }
 

@@ -56,6 +56,4 @@ const ml_backend ml_cpu_backend = {.granularity = {.alignment = 64},
                                    .describe = describe,
                                    .memory = memory,
                                    .allocate = allocate,
-                                   .release = ml_pages_free,
-                                   .allocate_pooled = allocate,
-                                   .release_pooled = ml_pages_free};
+                                   .release = ml_pages_free};

@@ -279,38 +279,6 @@ static maploc_status stream_await_as_caller(ml_stream *stream, int index, maploc
     return back != MAPLOC_OK ? back : status;
 }
 
-/* ---- Pooled memory ---- */
-
-/* cudaFree waits for all of a GPU's work, unless the memory is from a pool. Pools came with CUDA
- * 11.2, and not every GPU has them. Their calls are queued, here on a stream that has no other
- * work. */
-#if CUDART_VERSION >= 11020
-static maploc_status allocate_pooled(size_t nbytes, void **data, maploc_error *error) {
-    ml_stream *stream;
-    ML_TRY(stream_new(&stream, error));
-    cudaError_t result = cudaMallocAsync(data, nbytes, (cudaStream_t)stream);
-    maploc_status status =
-        failed(result) ? allocate(nbytes, data, error) : stream_drain(stream, error);
-    if (result == cudaSuccess && status != MAPLOC_OK) release(*data, nbytes);
-    stream_free(stream);
-    return status;
-}
-
-static void release_pooled(void *data, size_t nbytes) {
-    maploc_error ignored;
-    ml_stream *stream = NULL;
-    if (stream_new(&stream, &ignored) != MAPLOC_OK ||
-        failed(cudaFreeAsync(data, (cudaStream_t)stream)))
-        release(data, nbytes);
-    if (!stream) return;
-    stream_drain(stream, &ignored);
-    stream_free(stream);
-}
-#else
-#define allocate_pooled allocate
-#define release_pooled release
-#endif
-
 /* ---- Copies ---- */
 
 static enum cudaMemcpyKind direction(const ml_copy *copy) {
@@ -372,7 +340,5 @@ const ml_backend ml_gpu_backend = {
     .memory = memory,
     .allocate = allocate,
     .release = release,
-    .allocate_pooled = allocate_pooled,
-    .release_pooled = release_pooled,
     .copier = &copier,
 };

@@ -58,11 +58,7 @@ typedef struct ml_backend {
     maploc_status (*enter)(int index, maploc_error *error);
     maploc_status (*memory)(uint64_t *free_bytes, uint64_t *total_bytes, maploc_error *error);
     maploc_status (*allocate)(size_t nbytes, void **data, maploc_error *error);
-    void (*release)(void *data, size_t nbytes);
-
-    /* `release` may wait for all of the device's work. This pair does not, where it can help it. */
-    maploc_status (*allocate_pooled)(size_t nbytes, void **data, maploc_error *error);
-    void (*release_pooled)(void *data, size_t nbytes);
+    void (*release)(void *data, size_t nbytes); /* waits for all of a GPU's work */
 
     const ml_copier *copier; /* NULL for the host */
 } ml_backend;

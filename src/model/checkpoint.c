@@ -164,6 +164,7 @@ maploc_status ml_checkpoint_allocate(ml_plan *plan, const maploc_options *option
     if (!*model) return ml_fail_memory(error);
     ml_retain(&plan->shared);
     (*model)->plan = plan;
+    (*model)->input_slabs = (ml_input_slabs){.lock = PTHREAD_MUTEX_INITIALIZER};
     maploc_status status = allocate(*model, options, load, error);
     return status == MAPLOC_OK ? MAPLOC_OK : end_load(load, model, status);
 }
@@ -195,6 +196,7 @@ void ml_checkpoint_free(maploc_checkpoint *model) {
         ml_holds_drop(model->holds, model->plan->tensor_count);
         ml_zeroed_free(model->tensors, array_bytes(model->plan));
     }
+    ml_input_slabs_drop(&model->input_slabs);
     ml_table_free(&model->by_origin);
     ml_plan_release(model->plan);
     free(model->quantizations);

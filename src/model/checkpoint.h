@@ -3,6 +3,7 @@
 #define ML_MODEL_CHECKPOINT_H
 
 #include "model/hold.h"
+#include "model/input_slabs.h"
 #include "plan/plan.h"
 
 struct maploc_checkpoint {
@@ -13,6 +14,7 @@ struct maploc_checkpoint {
     size_t storage_count;               /* past every `storage` given so far */
     bool *lacks_crc;    /* for each tensor, as its chunks turned out; NULL where none were opened */
     ml_table by_origin; /* from the `internal` of a plan's tensor to the first that has it */
+    ml_input_slabs input_slabs;
     struct ml_loading *loading; /* of a started load, to be freed first; else NULL */
 };
 

@@ -3,6 +3,7 @@
 #include "device/device.h"
 #include "model/kept.h"
 #include "plan/component.h"
+#include "transfer/transfer.h"
 
 #include <stdlib.h>
 
@@ -50,41 +51,41 @@ maploc_status ml_input_check(const maploc_tensor *weight, maploc_device input,
     return MAPLOC_ERROR_MISMATCH;
 }
 
-static maploc_status fill(const void *input, size_t nbytes, maploc_device device, ml_hold *hold,
-                          maploc_error *error) {
+static maploc_status fill(const maploc_buffer *copy, const void *input,
+                          const maploc_options *options, maploc_error *error) {
     maploc_device from;
-    ML_TRY(ml_device_of_pointer(NULL, input, device, &from, error));
-    ml_piece run = ml_run_of_memory(input, nbytes, from);
+    ML_TRY(ml_device_of_pointer(&options->workspace->pool, input, copy->device, &from, error));
+    ml_piece run = ml_run_of_memory(input, copy->nbytes, from);
     ml_buffer buffer = {.pieces = &run,
                         .piece_count = 1,
-                        .destination = ML_TO_SLAB,
-                        .device = device,
-                        .nbytes = run.count,
+                        .destination = ML_TO_CALLER,
+                        .device = copy->device,
+                        .nbytes = copy->nbytes,
+                        .address = copy->data,
                         .name = "(input)"};
-    maploc_workspace workspace;
-    const maploc_options options = {.size = sizeof options, .workspace = &workspace};
-    ml_workspace_init(&workspace, ML_WORKSPACE_FOR_INPUT, &options);
-    ml_arena arena = {0};
-    ml_allocation allocation;
-    maploc_status status = ml_copy_buffers(&(ml_work){.buffers = &buffer, .buffer_count = 1},
-                                           &options, &arena, &allocation, error);
-    ml_arena_free(&arena);
-    ml_workspace_end(&workspace);
-    if (status != MAPLOC_OK) return status;
-    *hold = (ml_hold){.data = allocation.buffers->data, .nbytes = nbytes};
-    bool taken = ml_hold_take(hold, allocation.buffers->memory);
-    ml_allocation_free(&allocation);
-    return taken ? MAPLOC_OK : ml_fail_memory(error);
+    return ml_fill(&(ml_work){.buffers = &buffer, .buffer_count = 1},
+                   &(ml_buffer_data){.data = copy->data}, options, error);
 }
 
-maploc_status ml_input_copy(const maploc_tensor *weight, const void *input, size_t nbytes,
-                            maploc_buffer **copy, maploc_error *error) {
+maploc_status ml_input_copy(const maploc_checkpoint *model, const maploc_tensor *weight,
+                            const void *input, size_t nbytes, maploc_buffer **copy,
+                            maploc_error *error) {
     if (weight->device.type == MAPLOC_DEVICE_META)
         return ml_fail(error, MAPLOC_ERROR_MISMATCH,
                        "the model is on meta, which holds no data; load it to cpu or a GPU");
-    ml_hold hold = {0};
-    if (nbytes) ML_TRY(fill(input, nbytes, weight->device, &hold, error));
-    maploc_status status = ml_kept_new(&hold, weight->device, copy, error);
-    ml_holds_drop(&hold, 1);
+    maploc_workspace workspace;
+    const maploc_options options = {.size = sizeof options, .workspace = &workspace};
+    ml_workspace_init(&workspace, ML_WORKSPACE_FOR_INPUT, &options);
+    /* They have a lock of their own, so a const checkpoint may change them. */
+    ml_input_slabs *slabs = (ml_input_slabs *)&model->input_slabs;
+    maploc_buffer *made = NULL;
+    maploc_status status =
+        ml_input_slabs_take(slabs, weight->device, nbytes, &options, &made, error);
+    if (status == MAPLOC_OK && nbytes) status = fill(made, input, &options, error);
+    ml_workspace_end(&workspace);
+    if (status == MAPLOC_OK)
+        *copy = made;
+    else
+        ml_kept_free(made);
     return status;
 }

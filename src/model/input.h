@@ -10,7 +10,8 @@ maploc_status ml_component_weight(const maploc_checkpoint *model, const char *co
 
 maploc_status ml_input_check(const maploc_tensor *weight, maploc_device input, maploc_error *error);
 
-maploc_status ml_input_copy(const maploc_tensor *weight, const void *input, size_t nbytes,
-                            maploc_buffer **copy, maploc_error *error);
+maploc_status ml_input_copy(const maploc_checkpoint *model, const maploc_tensor *weight,
+                            const void *input, size_t nbytes, maploc_buffer **copy,
+                            maploc_error *error);
 
 #endif

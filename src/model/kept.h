@@ -6,6 +6,10 @@
 
 maploc_status ml_kept_new(const ml_hold *hold, maploc_device device, maploc_buffer **buffer,
                           maploc_error *error);
+
+/* Hands over an array of holds, from malloc, which the buffer's free then drops and frees. */
+void ml_kept_adopt(maploc_buffer *buffer, ml_hold *holds, size_t count);
+
 void ml_kept_free(maploc_buffer *buffer);
 
 #endif

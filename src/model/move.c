@@ -167,6 +167,8 @@ static void commit(move *m) {
         else if (moved->start) /* meta keeps the offset, so the storage keeps its size */
             m->holds[i].nbytes = ((const ml_hold *)tensor->internal)->nbytes;
         tensor->storage = moved->storage;
+        /* Whoever moves off a GPU wants its memory back, and waits for it anyway. */
+        if (ml_is_gpu(tensor->device)) ml_input_slabs_drop(&m->model->input_slabs);
         tensor->device = m->device;
         tensor->rule = "moved";
         tensor->fallback_reason = tensor->unmapped_reason = NULL;

@@ -13,7 +13,6 @@ static void free_data(const ml_memory *memory) {
     const ml_backend *backend = ml_backend_of(memory->owner);
     switch (memory->kind) {
     case ML_MEMORY_OWN: backend->release(memory->data, memory->nbytes); break;
-    case ML_MEMORY_POOLED: backend->release_pooled(memory->data, memory->nbytes); break;
     case ML_MEMORY_PINNED: backend->copier->unpin(memory->data); break;
     case ML_MEMORY_MAPPED: ml_source_unmap(memory->data, memory->nbytes); break;
     case ML_MEMORY_CALLERS:
@@ -140,9 +139,7 @@ static maploc_status allocate_on_device(void *context, maploc_error *error) {
         maploc_status status =
             memory->kind == ML_MEMORY_CALLERS  ? ask_caller(request->options, memory, error)
             : memory->kind == ML_MEMORY_PINNED ? backend->copier->pin(memory->nbytes, &data, error)
-            : memory->kind == ML_MEMORY_POOLED
-                ? backend->allocate_pooled(memory->nbytes, &data, error)
-                : backend->allocate(memory->nbytes, &data, error);
+                                               : backend->allocate(memory->nbytes, &data, error);
         if (status != MAPLOC_OK) return status;
         if (data) memory->data = data;
     }
@@ -163,7 +160,6 @@ static maploc_status choose_pinning_gpu(const ml_work *work, maploc_device *gpu,
 static maploc_status allocate_slabs(const ml_work *work, const maploc_options *options,
                                     ml_allocation *allocation, maploc_error *error) {
     maploc_workspace *workspace = options->workspace;
-    bool pooled = workspace && workspace->kind == ML_WORKSPACE_FOR_INPUT;
     maploc_device pinning_gpu = {MAPLOC_DEVICE_UNSET, 0};
     for (size_t i = 0; i < work->slab_count; i++) {
         const ml_slab *slab = &work->slabs[i];
@@ -172,7 +168,6 @@ static maploc_status allocate_slabs(const ml_work *work, const maploc_options *o
             ML_TRY(choose_pinning_gpu(work, &pinning_gpu, error));
         ml_memory_kind kind = options->allocate ? ML_MEMORY_CALLERS
                               : pinned          ? ML_MEMORY_PINNED
-                              : pooled          ? ML_MEMORY_POOLED
                                                 : ML_MEMORY_OWN;
         ml_memory *memory;
         ML_TRY(add_memory(allocation, kind, pinned ? pinning_gpu : slab->device, slab->nbytes,

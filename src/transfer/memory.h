@@ -8,7 +8,6 @@
 
 typedef enum ml_memory_kind {
     ML_MEMORY_OWN,     /* from the device's back end */
-    ML_MEMORY_POOLED,  /* from the back end's pool */
     ML_MEMORY_PINNED,  /* host memory from the back end of `owner` */
     ML_MEMORY_CALLERS, /* from the caller's allocator */
     ML_MEMORY_MAPPED

@@ -10,8 +10,7 @@
 typedef enum ml_workspace_kind {
     ML_WORKSPACE_KEPT,        /* the caller's, on the heap */
     ML_WORKSPACE_SHORT_LIVED, /* page-locks only what its one call needs */
-    /* Short-lived, for an input. A runtime may wait for all of a GPU's work when it unpins or
-     * frees, so this one page-locks nothing and takes its GPU memory from a pool. */
+    /* Short-lived, and page-locks nothing: to unlock waits for all of a GPU's work. */
     ML_WORKSPACE_FOR_INPUT
 } ml_workspace_kind;
 

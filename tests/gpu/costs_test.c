@@ -155,8 +155,43 @@ static void direct_reads_are_deep_and_go_straight_to_pinned_memory(void **state)
     assert_in_range(sim_look().peak_pinned_bytes, 1, 48 * MIB);
 }
 
+static void count_call(void *count) {
+    ++*(int *)count;
+}
+
+/* Queued work runs only when something waits for it, so `done` shows which calls wait. */
+static void freed_inputs_are_bounded_and_go_only_after_the_gpus_work(void **state) {
+    static char input[65 * MIB];
+    sim_reset(1, 1024 * MIB);
+    maploc_error error;
+    maploc_checkpoint *model = load_to("linear.pt", 0, NULL);
+    cudaStream_t stream = gpu_stream(0);
+    uint64_t weights = sim_look().gpus[0].used_bytes;
+    int done = 0, waits = 0;
+    for (int i = 0; i < 12; i++) {
+        int before = done;
+        maploc_buffer *copy =
+            maploc_copy_input(model, NULL, input, i == 5 ? sizeof input : 15 * MIB, &error);
+        assert_made(copy, error);
+        assert_int_equal(done, before);
+        assert_cuda(cudaLaunchHostFunc(stream, count_call, &done));
+        uint64_t used = sim_look().gpus[0].used_bytes;
+        maploc_buffer_free(copy);
+        bool freed = sim_look().gpus[0].used_bytes < used;
+        assert_int_equal(done, freed ? i + 1 : before);
+        assert_in_range(sim_look().gpus[0].used_bytes - weights, 0, 64 * MIB);
+        waits += freed;
+    }
+    assert_int_equal(waits, 3); /* the vast one, and the fifth and the ninth of the others */
+    assert_ok(maploc_move(model, NULL, maploc_cpu(), NULL, &error), error);
+    assert_int_equal(sim_look().gpus[0].used_bytes, 0);
+    assert_cuda(cudaStreamDestroy(stream));
+    maploc_close(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        gpu_case(freed_inputs_are_bounded_and_go_only_after_the_gpus_work),
         gpu_case(a_load_pins_once_and_by_its_size),
         gpu_case(a_small_load_pins_nothing),
         gpu_case(a_close_starts_one_thread_for_each_gpu),

@@ -99,13 +99,16 @@ static void an_integrated_gpu_counts_the_page_cache_as_free(void **state) {
     maploc_close(model);
 }
 
-static void an_input_needs_no_memory_pools(void **state) {
-    maploc_error error;
-    sim_set_quirks((sim_quirks){.no_pools = true});
-    maploc_checkpoint *model = load_to("linear.pt", 1, NULL);
-    maploc_buffer *copy = maploc_copy_input(model, NULL, "input", 5, &error);
-    assert_made(copy, error);
-    maploc_buffer_free(copy);
+static void freed_inputs_give_way_on_a_gpu_that_is_full(void **state) {
+    static char input[3 * MIB];
+    sim_reset(1, 9 * MIB);
+    maploc_checkpoint *model = load_to("linear.pt", 0, NULL);
+    for (int i = 0; i < 6; i++) {
+        maploc_error error;
+        maploc_buffer *copy = maploc_copy_input(model, NULL, input, sizeof input, &error);
+        assert_made(copy, error);
+        maploc_buffer_free(copy);
+    }
     maploc_close(model);
 }
 
@@ -116,7 +119,7 @@ int main(void) {
         gpu_case(inputs_are_told_apart_after_such_a_fallback),
         gpu_case(an_old_driver_is_told_from_none),
         gpu_case(an_integrated_gpu_counts_the_page_cache_as_free),
-        gpu_case(an_input_needs_no_memory_pools),
+        gpu_case(freed_inputs_give_way_on_a_gpu_that_is_full),
     };
     enter_fixtures();
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -36,7 +36,7 @@ typedef struct sim_block {
     char *bytes;   /* where the contents are */
     size_t nbytes;
     int gpu;
-    bool portable, pooled;
+    bool portable;
     int pinned_by;
     uint64_t pending; /* queued work that touches it */
 } sim_block;

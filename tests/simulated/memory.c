@@ -82,12 +82,11 @@ static cudaError_t begin_allocation(const char *name, size_t nbytes) {
     return nbytes == 0 ? sim_misuse(cudaErrorInvalidValue, "asks for zero bytes") : result;
 }
 
-static cudaError_t allocate(void **data, size_t nbytes, bool pooled) {
+static cudaError_t allocate(void **data, size_t nbytes) {
     sim_gpu *gpu = &sim_state.gpus[sim_current_gpu()];
     uint64_t room = gpu->total_bytes - gpu->used_bytes;
     if (nbytes > room || rounded(nbytes) > room) return cudaErrorMemoryAllocation;
     sim_block *block = add_block(sim_current_gpu(), nbytes);
-    block->pooled = pooled;
     *data = block->address;
     gpu->asked_bytes += nbytes;
     count_bytes(&gpu->used_bytes, &gpu->peak_bytes, rounded(nbytes));
@@ -96,7 +95,7 @@ static cudaError_t allocate(void **data, size_t nbytes, bool pooled) {
 
 cudaError_t cudaMalloc(void **data, size_t nbytes) {
     cudaError_t result = begin_allocation("cudaMalloc", nbytes);
-    return sim_end(result == cudaSuccess ? allocate(data, nbytes, false) : result);
+    return sim_end(result == cudaSuccess ? allocate(data, nbytes) : result);
 }
 
 cudaError_t cudaHostAlloc(void **data, size_t nbytes, unsigned flags) {
@@ -118,8 +117,7 @@ static cudaError_t free_block(const char *name, void *data, bool on_host) {
     if (!block || block->address != data || (block->gpu == SIM_HOST) != on_host)
         return sim_end(sim_misuse(cudaErrorInvalidValue, "not the start of such an allocation"));
     if (block->pending) sim_misuse(result, "copies are pending on this memory");
-    if (!block->pooled || block->pending)
-        sim_finish_work_of(block->pending ? SIM_HOST : block->gpu);
+    sim_finish_work_of(block->pending ? SIM_HOST : block->gpu);
     remove_block(block);
     return sim_end(result);
 }
@@ -131,31 +129,6 @@ cudaError_t cudaFree(void *data) {
 cudaError_t cudaFreeHost(void *data) {
     return free_block("cudaFreeHost", data, true);
 }
-
-#if CUDART_VERSION >= 11020
-static cudaError_t use_pool(cudaStream_t stream) {
-    int gpu;
-    return sim_machine.no_pools ? cudaErrorNotSupported : sim_find_stream(&stream, &gpu);
-}
-
-cudaError_t cudaMallocAsync(void **data, size_t nbytes, cudaStream_t stream) {
-    cudaError_t result = begin_allocation("cudaMallocAsync", nbytes);
-    if (result == cudaSuccess) result = use_pool(stream);
-    return sim_end(result == cudaSuccess ? allocate(data, nbytes, true) : result);
-}
-
-/* Unlike the other frees, one that fails has not freed. */
-cudaError_t cudaFreeAsync(void *data, cudaStream_t stream) {
-    cudaError_t result = sim_begin_unsafe("cudaFreeAsync");
-    if (result == cudaSuccess) result = use_pool(stream);
-    if (result != cudaSuccess) return sim_end(result);
-    sim_block *block = sim_block_at(data);
-    if (!block || block->address != data || block->gpu == SIM_HOST || block->pending)
-        return sim_end(sim_misuse(cudaErrorInvalidValue, "not an idle allocation"));
-    remove_block(block);
-    return sim_end(cudaSuccess);
-}
-#endif
 
 cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
     cudaError_t result = sim_begin_in_context("cudaMemGetInfo");

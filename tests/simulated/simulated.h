@@ -59,7 +59,6 @@ typedef struct sim_quirks {
     bool lazy_contexts;           /* cudaSetDevice makes none, as in CUDA 11 */
     int old_driver;               /* its version, such as 10020 */
     bool integrated; /* the page cache has all free memory, and gives way to allocations */
-    bool no_pools;   /* no cudaMallocAsync */
 } sim_quirks;
 
 void sim_set_quirks(sim_quirks quirks);

@@ -87,6 +87,31 @@ static void an_input_does_not_wait_for_the_applications_work(void **state) {
     maploc_close(model);
 }
 
+/* As a program does that launches a kernel and frees its input. The copy stands for the kernel. */
+static void an_input_may_be_freed_under_work_that_is_queued(void **state) {
+    char first[KIB], second[KIB];
+    memset(first, 1, KIB);
+    memset(second, 2, KIB);
+    maploc_error error;
+    maploc_checkpoint *model = load_to("linear.pt", last_gpu(), NULL);
+    char *output = gpu_memory(last_gpu(), KIB, 0);
+    maploc_buffer *copy = maploc_copy_input(model, NULL, first, KIB, &error);
+    assert_made(copy, error);
+    begin_long_work();
+    assert_cuda(
+        cudaMemcpyAsync(output, copy->data, KIB, cudaMemcpyDeviceToDevice, long_work.stream));
+    maploc_buffer_free(copy);
+    copy = maploc_copy_input(model, NULL, second, KIB, &error);
+    assert_made(copy, error);
+    assert_long_work_was_not_waited_for();
+    void *got = read_bytes(output, copy->device, KIB);
+    assert_memory_equal(got, first, KIB);
+    free(got);
+    assert_cuda(cudaFree(output));
+    maploc_close(model);
+    maploc_buffer_free(copy);
+}
+
 static void a_load_with_a_workspace_does_not_wait_for_the_applications_work(void **state) {
     maploc_options options = with_workspace(3, 3 * MIB);
     maploc_checkpoint *first = load_to(file.path, last_gpu(), &options);
@@ -166,6 +191,7 @@ int run_server_cases(void) {
     const struct CMUnitTest server_cases[] = {
         gpu_case(a_load_and_a_close_leave_another_threads_capture_alone),
         gpu_case(an_input_does_not_wait_for_the_applications_work),
+        gpu_case(an_input_may_be_freed_under_work_that_is_queued),
         gpu_case(a_load_with_a_workspace_does_not_wait_for_the_applications_work),
         gpu_case(threads_share_a_workspace),
         gpu_case(the_per_thread_stream_makes_no_context_on_the_current_gpu),
