@@ -9,6 +9,8 @@
 
 #define CODE_FOLDER "code/"
 #define CODE_SUFFIX ".py"
+/* A longer name is cut: it is read again for each class, function and site in the module. */
+#define MOST_MODULE_BYTES 500
 
 bool ml_is_code(const char *name) {
     return ml_starts_with(name, CODE_FOLDER) &&
@@ -20,7 +22,8 @@ bool ml_is_code(const char *name) {
 /* "code/__torch__/nets.py" is "__torch__.nets". */
 static const char *module_of(ml_arena *arena, const char *name) {
     size_t length = strlen(name) - strlen(CODE_FOLDER) - strlen(CODE_SUFFIX);
-    char *module = ml_arena_text(arena, name + strlen(CODE_FOLDER), length);
+    char *module =
+        ml_arena_text(arena, name + strlen(CODE_FOLDER), ml_min(length, MOST_MODULE_BYTES));
     for (char *slash = module; slash && (slash = strchr(slash, '/'));) *slash = '.';
     return module;
 }

@@ -79,8 +79,9 @@ void ml_use_in_code(const ml_script_file *file, const ml_code_site *site, ml_use
     if (literal)
         snprintf(action, sizeof action, "names %s", use->device.text);
     else if (site->use != ML_CODE_COMPUTED)
-        snprintf(action, sizeof action, "calls %s()%s",
-                 copy_span(function, sizeof function, site->text),
+        snprintf(action, sizeof action, "calls %s%s%s",
+                 copy_span(function, sizeof function, site->text) ? function : "a function",
+                 site->text.length ? "()" : "",
                  site->use == ML_CODE_FACTORY ? " with no device" : "");
     const char *member = use->finding.method ? use->method : use->name;
     snprintf(use->statement, sizeof use->statement, "%s%s%s (%.300s, line %zu) %s", use->class_name,

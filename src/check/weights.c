@@ -13,13 +13,20 @@ static bool is_host_constant(const maploc_tensor *tensor) {
            ml_starts_with(tensor->saved_name, "CONSTANTS.");
 }
 
-/* An exported graph may expect a weight on another device than its input. */
+/* An exported graph may expect a weight on another device than its input. To find out takes a look
+ * at every model, so `answers` keeps what was found for each tag, as far as memory allows. */
 static bool is_as_exported(const ml_script *script, const maploc_tensor *tensor,
-                           maploc_device input) {
-    return !maploc_device_equal(tensor->device, input) &&
-           tensor->device.type != MAPLOC_DEVICE_META &&
-           strcmp(maploc_device_name(tensor->device).text, tensor->saved) == 0 &&
-           ml_programs_expect(&script->programs, tensor->saved, input);
+                           maploc_device input, ml_table *answers) {
+    const char *tag = tensor->saved;
+    if (script->programs.package.models.count == 0 || maploc_device_equal(tensor->device, input) ||
+        tensor->device.type == MAPLOC_DEVICE_META ||
+        strcmp(maploc_device_name(tensor->device).text, tag) != 0)
+        return false;
+    size_t known = ml_table_find(answers, tag, strlen(tag));
+    if (known != ML_NOT_FOUND) return known;
+    bool expected = ml_programs_expect(&script->programs, tag, input);
+    ml_table_add(answers, tag, strlen(tag), expected);
+    return expected;
 }
 
 static bool uses_gpu(const ml_plan *plan) {
@@ -103,15 +110,16 @@ static maploc_status report_off_host(const maploc_tensor *tensor, const char *wh
                          tensor->name, device.text, why, tensor->name);
 }
 
-maploc_status ml_check_weights(const ml_plan *plan, const ml_script *script, maploc_device input,
-                               maploc_report *report, maploc_error *error) {
+static maploc_status check_weights(const ml_plan *plan, const ml_script *script,
+                                   maploc_device input, ml_table *answers, maploc_report *report,
+                                   maploc_error *error) {
     const maploc_tensor *first = NULL, *constant = NULL;
     for (size_t i = 0; i < plan->named_count; i++) {
         const maploc_tensor *tensor = &plan->tensors[i];
         const char *why = ml_why_host_only(script, tensor);
         if (why) {
             if (ml_is_gpu(tensor->device)) ML_TRY(report_off_host(tensor, why, report, error));
-        } else if (is_as_exported(script, tensor, input)) {
+        } else if (is_as_exported(script, tensor, input, answers)) {
             continue;
         } else if (uses_gpu(plan) && is_host_constant(tensor)) {
             /* PyTorch lets a scalar on the CPU meet a tensor on any device. */
@@ -125,6 +133,14 @@ maploc_status ml_check_weights(const ml_plan *plan, const ml_script *script, map
     if (first && !maploc_device_equal(first->device, input))
         return report_elsewhere(first, input, report, error);
     return constant ? report_host_constant(constant, input, report, error) : MAPLOC_OK;
+}
+
+maploc_status ml_check_weights(const ml_plan *plan, const ml_script *script, maploc_device input,
+                               maploc_report *report, maploc_error *error) {
+    ml_table answers = {0};
+    maploc_status status = check_weights(plan, script, input, &answers, report, error);
+    ml_table_free(&answers);
+    return status;
 }
 
 static const char *name_at(const ml_catalog *catalog, const ml_plan *plan, size_t position) {

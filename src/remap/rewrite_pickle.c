@@ -15,6 +15,8 @@
 #include <stdlib.h>
 
 #define ID_TAG 3 /* its position in a persistent id */
+/* No class that opens has a longer name, and it is read again for each attribute. */
+#define MOST_CLASS_NAME_BYTES 1024
 
 typedef struct finder {
     ml_remap_job *job;
@@ -92,6 +94,7 @@ static maploc_status find_in_call(finder *find, const ml_node *call, maploc_erro
 
 /* For an attribute of an object whose class is the global `class`. */
 static bool is_device_attribute(const finder *find, const ml_node *class, const ml_node *key) {
+    if (class->length > MOST_CLASS_NAME_BYTES) return false;
     const char *dot = memrchr(class->text, '.', class->length);
     if (!dot || !ml_node_is_string(key)) return false;
     ml_span whole = {class->text, class->length},

@@ -59,6 +59,20 @@ static void a_tensor_with_no_device_fails_where_it_meets_the_model(void **state)
     check_code(FORWARD "return torch.stack([x, torch.tensor(1.)])\n", maploc_cuda(0), 1);
 }
 
+static void a_call_without_a_name_is_reported(void **state) {
+    write_zip("in.pt", (entry[]){{"net/data.pkl", BLOB("c__torch__\nNet\n)R."), false},
+                                 {"net/constants.pkl", BLOB(")."), false},
+                                 {CODE_NAME,
+                                  BLOB(FORWARD "return torch.add(x, "
+                                               "[__torch__.torch.nn.functional.ones][0]([3]))\n"),
+                                  false},
+                                 {"net/code/__torch__/torch/nn/functional.py",
+                                  BLOB("def ones(size: List[int]) -> Tensor:\n  pass\n"), false},
+                                 {0}});
+    check_file("in.pt", maploc_cuda(0), 1);
+    assert_finding(report, 0, DEFAULT_DEVICE, PROBLEM, "calls a function with no device");
+}
+
 static void a_tensor_that_is_moved_or_is_a_scalar_does_no_harm(void **state) {
     static const char *const bodies[] = {
         FORWARD "return torch.add(x, torch.to(torch.ones([3]), ops.prim.device(x)))",
@@ -258,6 +272,7 @@ static void code_may_end_or_break_anywhere(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_tensor_with_no_device_fails_where_it_meets_the_model),
+        TEST(a_call_without_a_name_is_reported),
         TEST(a_tensor_that_is_moved_or_is_a_scalar_does_no_harm),
         TEST(a_tensor_with_no_device_is_followed_the_long_way),
         TEST(the_long_way_raises_no_false_alarm),

@@ -73,11 +73,75 @@ static void all_code_counts_together(void **state) {
     free(code);
 }
 
+/* In each of the next three, the cost must be the sum of two large numbers, not their product. */
+
+static void a_long_module_name_is_not_read_for_each_class(void **state) {
+    char *code = repeat("", "class A:\n", 40000, ""),
+         *name = repeat("a/code/", "x/", 30000, "m.py");
+    write_module(MODULE ".", name, code);
+    remap("in.pt", "cuda:1", 0);
+    free(code);
+    free(name);
+}
+
+/* Only a remap reads traced_inputs.pkl, so opening the file has set no bound on its names. */
+static void a_long_class_name_is_not_read_for_each_attribute(void **state) {
+    char *start = repeat("c", "x.", 500000, "x\nNet\n)R}(Vcpu\n");
+    char *pickle = repeat(start, "Vcpu\n", 39999, "ub.");
+    write_zip("in.pt", (entry[]){{"a/data.pkl", BLOB(MODULE "."), false},
+                                 {"a/constants.pkl", BLOB(")."), false},
+                                 {"a/traced_inputs.pkl", text_blob(pickle), true},
+                                 {"a/code/net.py", BLOB("pass"), false},
+                                 {0}});
+    remap("in.pt", "cuda:1", 0);
+    free(start);
+    free(pickle);
+}
+
+static void exported_models_are_not_searched_for_each_tensor(void **state) {
+    enum {
+        MODELS = 4000
+    };
+    static const char start[] = "(Vw\n(" TENSOR(CPU), end[] = "ld.";
+    static char pickle[sizeof start + 90000 + sizeof end], names[MODELS][3][32];
+    static entry entries[3 * MODELS + 2] = {{"a/archive_format", {"pt2", 3}, false}};
+    memset(pickle, '2', sizeof pickle);
+    memcpy(pickle, start, sizeof start - 1);
+    memcpy(pickle + sizeof pickle - sizeof end, end, sizeof end);
+    write_zip("weights.pt", (entry[]){{"w/data.pkl", {pickle, sizeof pickle - 1}, false},
+                                      {"w/data/0", BLOB("x"), false},
+                                      {0}});
+    blob graph = BLOB("{\"graph_module\": {\"graph\": {\"nodes\": [{\"arg\": {\"as_device\": "
+                      "{\"type\": \"cuda\", \"index\": 0}}}]}}}");
+    for (size_t i = 0; i < MODELS; i++) {
+        snprintf(names[i][0], sizeof names[i][0], "a/models/%zu.json", i);
+        snprintf(names[i][1], sizeof names[i][1], "a/data/weights/%zu.pt", i);
+        snprintf(names[i][2], sizeof names[i][2], "a/data/constants/%zu.pt", i);
+        entries[3 * i + 1] = (entry){names[i][0], graph, false};
+        entries[3 * i + 2] = (entry){names[i][1], i ? BLOB("") : read_file("weights.pt"), false};
+        entries[3 * i + 3] = (entry){names[i][2], BLOB(""), false};
+    }
+    write_zip("in.pt2", entries);
+    maploc_machine machine = {sizeof machine, 1, 0, (uint64_t[]){1 << 30}};
+    maploc_options options = {sizeof options, .machine = &machine, .max_tensors = 100000};
+    maploc_index *index = open_index("in.pt2");
+    maploc_error error;
+    maploc_report *report =
+        maploc_check(index, maploc_map_device(maploc_cpu()), maploc_cuda(0), &options, &error);
+    maploc_index_close(index);
+    assert_made(report, error);
+    assert_finding(report, 0, WEIGHTS_DEVICE, PROBLEM, "\"0.w.0\"");
+    maploc_report_free(report);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_FOLDER(findings_count_as_values),
         IN_FOLDER(a_finding_with_a_long_name_counts_more),
         IN_FOLDER(all_code_counts_together),
+        IN_FOLDER(a_long_module_name_is_not_read_for_each_class),
+        IN_FOLDER(a_long_class_name_is_not_read_for_each_attribute),
+        IN_FOLDER(exported_models_are_not_searched_for_each_tensor),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
