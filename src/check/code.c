@@ -206,6 +206,10 @@ bool ml_code_is_string(ml_span token) {
     return token.length > 0 && is_quote(*token.start);
 }
 
+ml_span ml_code_unquoted(ml_span string) {
+    return string.length >= 2 ? (ml_span){string.start + 1, string.length - 2} : string;
+}
+
 ml_code_site ml_code_site_here(const ml_code_scanner *scanner) {
     return (ml_code_site){.class_name = scanner->class_name,
                           .method = scanner->method,

@@ -71,6 +71,9 @@ bool ml_code_is_word(ml_span token);
 bool ml_code_is_string(ml_span token);
 int64_t ml_code_number(ml_span token); /* -1 unless it has 1 to 9 digits and nothing else */
 
+/* A string token without its quotes. */
+ml_span ml_code_unquoted(ml_span string);
+
 /* A literal without text or device, at the token that was read last. */
 ml_code_site ml_code_site_here(const ml_code_scanner *scanner);
 

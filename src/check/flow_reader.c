@@ -1,19 +1,14 @@
 /* Turns TorchScript code into the graph of flow.h. A statement is read token by token, with a stack
  * of open brackets in place of recursion: in torch.add(x, [1]), "(" opens a call, each value joins
- * the arguments of the innermost bracket, and a closing bracket turns them into one value. */
-#include "check/flow.h"
-
+ * the arguments of the innermost bracket, and a closing bracket turns them into one value. What
+ * such a value means is up to flow_values.h. */
 #include "base/checked.h"
+#include "check/flow_values.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#define ROOT "__torch__."
-#define FUNCTIONAL ROOT "torch.nn.functional"
-
-/* What is known of the result of a method that may be one of several. */
-#define UNKNOWN_CALL (ML_FLOW_MEETS | ML_FLOW_MEETS_AS_SCALAR | ML_FLOW_ROW_MEETS)
+#define FUNCTIONAL ML_SCRIPT_ROOT "torch.nn.functional"
 
 typedef enum bracket_kind {
     GROUP, /* a tuple, or plain parentheses */
@@ -62,10 +57,6 @@ static ml_flow_node *at(const reader *in, ml_flow_id id) {
     return ml_flow_at(in->flow, id);
 }
 
-static ml_span unquoted(ml_span string) {
-    return string.length >= 2 ? (ml_span){string.start + 1, string.length - 2} : string;
-}
-
 static bool ends_statement(reader *in) {
     return ml_code_ends_statement(&in->scanner);
 }
@@ -74,8 +65,6 @@ static bool next_is(reader *in, const char *text) {
     return !ends_statement(in) && ml_span_is(ml_code_peek(&in->scanner), text);
 }
 
-/* ---- Names ---- */
-
 /* A class or a function of this module. */
 static ml_flow_id global(const reader *in, ml_span name) {
     char whole[600];
@@ -83,92 +72,15 @@ static ml_flow_id global(const reader *in, ml_span name) {
     return ml_flow_named(in->flow, 0, ml_span_of(whole));
 }
 
-/* No variable has such a name. */
-static ml_flow_id parameter(const reader *in, ml_flow_id function, size_t position) {
-    char name[24];
-    snprintf(name, sizeof name, "#%zu", position);
-    return ml_flow_named(in->flow, function, ml_span_of(name));
-}
-
-static ml_flow_id result_of(const reader *in, ml_flow_id function) {
-    return ml_flow_named(in->flow, function, ml_span_of("return"));
-}
-
-/* Stands for the results of all methods of that name, since a call through an interface may reach
- * any of them. */
-static ml_flow_id any_result_of(const reader *in, ml_span method) {
-    return ml_flow_named(in->flow, result_of(in, 0), method);
-}
-
-static ml_span last_step(ml_span name) {
-    const char *dot = memrchr(name.start, '.', name.length);
-    return dot ? ml_span_after(name, (size_t)(dot + 1 - name.start)) : name;
-}
-
-/* An attribute starts as the value that was saved for it. */
-static ml_flow_id member(const reader *in, ml_flow_id class, ml_span name) {
-    ml_flow_id id = ml_flow_find(in->flow, class, name), saved = at(in, class)->saved;
-    if (id) return id;
-    id = ml_flow_named(in->flow, class, name);
-    at(in, id)->facts |= ML_FLOW_SPELT;
-    if (saved) ml_flow_link(in->flow, ml_flow_named(in->flow, saved, name), id, ML_FLOW_PASSED);
-    return id;
-}
-
-/* Where the code does not tell, a value may be anything. */
-static ml_flow_id anything(const reader *in) {
-    return ml_flow_add(in->flow, ML_FLOW_PLACED | ML_FLOW_IS_DEVICE | ML_FLOW_UNKNOWN);
-}
-
-static void take_attribute(const reader *in, ml_flow_value *value, ml_span name) {
-    ml_flow_id class = at(in, value->node)->type;
-    value->node = class ? member(in, class, name) : anything(in);
-    value->is_method = true;
-}
-
-static ml_flow_value value_of_word(const reader *in, ml_span word) {
-    ml_flow_value value = {.text = word};
-    if (ml_span_starts_with(word, ROOT)) {
-        value.node = ml_flow_named(in->flow, 0, word);
-        at(in, value.node)->type = value.node;
-        return value;
-    }
-    if (ml_span_starts_with(word, "CONSTANTS.")) {
-        value.node = ml_flow_named(in->flow, 0, word);
-        at(in, value.node)->facts |= ML_FLOW_PLACED;
-        return value;
-    }
-    ml_span rest = word, first = ml_span_take_step(&rest);
-    bool is_operator = rest.length && (ml_span_is(first, "torch") || ml_span_is(first, "ops"));
-    bool is_number = *word.start >= '0' && *word.start <= '9';
-    if (is_operator || is_number) return value;
-    if (ml_span_is(word, "None")) {
-        value.node = ml_flow_named(in->flow, 0, word);
-        at(in, value.node)->facts |= ML_FLOW_IS_NONE;
-        return value;
-    }
-    value.node = ml_flow_named(in->flow, in->function, first);
-    while (rest.length) take_attribute(in, &value, ml_span_take_step(&rest));
-    return value;
-}
-
 static ml_flow_value value_of_string(reader *in, ml_span token) {
     ml_flow_string string = {.file = in->file, .site = ml_code_site_here(&in->scanner)};
-    ml_span text = unquoted(token);
+    ml_span text = ml_code_unquoted(token);
     string.site.text = token;
     if (ml_tag_of_string(text.start, text.length, &string.site.device)) {
         string.node = ml_flow_add(in->flow, ML_FLOW_SPELT);
         if (!ML_PUSH(&in->flow->strings, string)) in->flow->failed = true;
     }
     return (ml_flow_value){string.node, .text = token};
-}
-
-/* ---- Types ---- */
-
-static unsigned facts_of_type(ml_span word) {
-    if (ml_span_is(word, "Tensor")) return ML_FLOW_PLACED;
-    if (ml_span_is(word, "Device")) return ML_FLOW_PLACED | ML_FLOW_IS_DEVICE;
-    return ml_span_is(word, "List") ? ML_FLOW_IS_LIST : 0;
 }
 
 /* Reads an annotation such as Optional[Tensor], gives the node its class, and tells its facts. */
@@ -181,11 +93,11 @@ static unsigned read_type(reader *in, ml_flow_id node) {
             (next_is(in, "=") || next_is(in, ",") || next_is(in, ")")))
             break;
         ml_span token = ml_code_token(&in->scanner);
-        facts |= facts_of_type(token);
+        facts |= ml_flow_facts_of_type(token);
         bool is_list = ml_span_is(token, "List");
         if (is_list && in_container) facts |= ML_FLOW_HOLDS_LISTS;
         in_container |= is_list || ml_span_is(token, "Dict") || ml_span_is(token, "Tuple");
-        if (!ml_span_starts_with(token, ROOT)) continue;
+        if (!ml_span_starts_with(token, ML_SCRIPT_ROOT)) continue;
         ml_flow_id class = ml_flow_named(in->flow, 0, token);
         at(in, node)->type = class;
     }
@@ -221,98 +133,6 @@ static void open_bracket(reader *in, bracket_kind kind) {
         !ml_flow_allows(in->flow, in->brackets.count) || !ML_PUSH(&in->brackets, open);
 }
 
-static ml_flow_id gather(const reader *in, const ml_flow_value *items, size_t count,
-                         unsigned facts) {
-    ml_flow_id whole = ml_flow_add(in->flow, facts);
-    for (size_t i = 0; i < count; i++) {
-        /* Facts about a tuple's items are not told apart, but those of a list's are the same. */
-        ml_flow_link(in->flow, items[i].node, whole,
-                     ML_FLOW_INWARDS | (facts & ML_FLOW_IS_LIST ? ML_FLOW_SAME : ML_FLOW_PASSED));
-        if (at(in, items[i].node)->type) at(in, whole)->type = at(in, items[i].node)->type;
-    }
-    return whole;
-}
-
-static ml_flow_id call_function(const reader *in, ml_flow_id function, bool is_method,
-                                const ml_flow_value *arguments, size_t count) {
-    at(in, function)->is_called = true;
-    for (size_t i = 0; i < count; i++) {
-        ml_flow_id to = arguments[i].keyword.length
-                            ? ml_flow_named(in->flow, function, arguments[i].keyword)
-                            : parameter(in, function, i + is_method);
-        ml_flow_link(in->flow, arguments[i].node, to, ML_FLOW_PASSED);
-    }
-    ml_flow_id given = result_of(in, function), result = ml_flow_add(in->flow, 0);
-    ml_flow_link(in->flow, given, result, ML_FLOW_PASSED);
-    at(in, result)->type = at(in, given)->type;
-    return result;
-}
-
-/* annotate(T, x) and unchecked_cast(T, x) give x, but a tensor may become a number. */
-static ml_flow_value cast(const reader *in, const ml_flow_value *type, ml_flow_value value) {
-    bool to_number = ml_span_is(type->text, "int") || ml_span_is(type->text, "float") ||
-                     ml_span_is(type->text, "number");
-    ml_flow_id result = ml_flow_add(in->flow, facts_of_type(type->text) & ML_FLOW_IS_LIST);
-    unsigned passes = ML_FLOW_SAME;
-    if (ml_span_is(type->text, "Device")) passes &= ~(unsigned)ML_FLOW_IS_NONE;
-    if (!to_number) ml_flow_link(in->flow, value.node, result, passes);
-    ml_flow_id class = at(in, type->node)->type;
-    at(in, result)->type = class ? class : at(in, value.node)->type;
-    value.node = result;
-    return value;
-}
-
-static ml_flow_value call(reader *in, const bracket *open, const ml_flow_value *arguments,
-                          size_t count) {
-    ml_span name = open->before.text;
-    ml_flow_value result = {.text = name};
-    ml_flow_id callee = open->before.node;
-    if (!at(in, callee)->is_function) callee = at(in, callee)->type;
-    if (at(in, callee)->is_function) {
-        result.node = call_function(in, callee, open->before.is_method, arguments, count);
-    } else if (count == 2 && (ml_span_is(name, "annotate") || ml_span_is(name, "unchecked_cast"))) {
-        result = cast(in, &arguments[0], arguments[1]);
-    } else if (count == 2 && ml_span_is(name, "getattr")) {
-        result.node = arguments[0].node;
-        take_attribute(in, &result, unquoted(arguments[1].text));
-    } else if (ml_span_starts_with(name, ROOT) && !at(in, callee)->rule) {
-        /* A named tuple, or Class.__new__(Class). */
-        result.node = gather(in, arguments, count, 0);
-        if (at(in, callee)->saved) at(in, result.node)->type = callee;
-    } else {
-        const ml_operator *rule = at(in, callee)->rule;
-        bool lists = open->before.is_method && ml_span_is(last_step(name), "tolist");
-        ml_flow_call made = {rule ? rule : ml_operator_find(lists ? last_step(name) : name),
-                             .count = count, .file = in->file,
-                             .site = ml_code_site_here(&in->scanner)};
-        made.site.text = name;
-        made.site.line = open->line;
-        result.node = ml_flow_apply(in->flow, made, arguments);
-        if (open->before.is_method && !lists) {
-            at(in, result.node)->facts |= ML_FLOW_PLACED;
-            ml_flow_link(in->flow, any_result_of(in, last_step(name)), result.node, UNKNOWN_CALL);
-        }
-        result.is_host_device = made.rule->kind == ML_OPERATOR_DEVICE &&
-                                !(ml_flow_facts(in->flow, result.node) & ML_FLOW_PLACED);
-        result.has_host_second = made.rule->kind == ML_OPERATOR_PACKING;
-    }
-    return result;
-}
-
-static ml_flow_value subscript(const reader *in, ml_flow_value container,
-                               const ml_flow_value *indices, size_t count) {
-    ml_flow_value item = {ml_flow_add(in->flow, 0), .text = container.text};
-    ml_flow_link(in->flow, container.node, item.node, ML_FLOW_ITEM);
-    at(in, item.node)->type = at(in, container.node)->type;
-    for (size_t i = 0; i < count; i++) {
-        /* The index may be a type, as in Optional[__torch__.Net]. */
-        ml_flow_node *index = at(in, indices[i].node);
-        index->facts |= ML_FLOW_OTHER_USE;
-        if (indices[i].node && index->type) at(in, item.node)->type = index->type;
-    }
-    return item;
-}
-
 static void close_bracket(reader *in) {
     keep_latest(in);
     if (in->brackets.count == 0 || in->flow->failed) return;
@@ -321,9 +141,12 @@ static void close_bracket(reader *in) {
     const ml_flow_value *inside = count ? in->values.items + open.first : NULL;
     ml_flow_value value = {.text = ml_span_of("")};
     if (open.kind == CALL) {
-        value = call(in, &open, inside, count);
+        ml_flow_call call = {
+            .count = count, .file = in->file, .site = ml_code_site_here(&in->scanner)};
+        call.site.line = open.line;
+        value = ml_flow_value_of_call(in->flow, &open.before, call, inside);
     } else if (open.kind == SUBSCRIPT) {
-        value = subscript(in, open.before, inside, count);
+        value = ml_flow_value_of_item(in->flow, open.before, inside, count);
     } else if (open.kind == PARAMETERS) {
         /* The defaults. A None counts only where a call spells it out, as saved code does. */
         for (size_t i = 0; i < count; i++)
@@ -334,7 +157,8 @@ static void close_bracket(reader *in) {
     } else if (open.kind == GROUP && count == 1) {
         value = inside[0];
     } else {
-        value.node = gather(in, inside, count, open.kind == LIST ? ML_FLOW_IS_LIST : 0);
+        value.node =
+            ml_flow_gather(in->flow, inside, count, open.kind == LIST ? ML_FLOW_IS_LIST : 0);
         value.is_list = open.kind == LIST;
         value.length = (uint32_t)count;
         value.is_nested =
@@ -349,7 +173,8 @@ static void close_bracket(reader *in) {
 
 static void read_parameter(reader *in, ml_span name) {
     ml_flow_id variable = ml_flow_named(in->flow, in->function, name);
-    ml_flow_link(in->flow, parameter(in, in->function, in->parameters++), variable, ML_FLOW_SAME);
+    ml_flow_link(in->flow, ml_flow_parameter(in->flow, in->function, in->parameters++), variable,
+                 ML_FLOW_SAME);
     unsigned facts = next_is(in, ":") ? read_type(in, variable) : ML_FLOW_PLACED;
     if (facts & ML_FLOW_PLACED) facts |= ML_FLOW_FROM_INPUT;
     at(in, variable)->facts_if_entry = facts | ML_FLOW_UNKNOWN;
@@ -360,7 +185,7 @@ static void read_word(reader *in, ml_span word) {
     bracket *open = innermost(in);
     if (*word.start == '.' && in->has_latest) {
         for (ml_span rest = ml_span_after(word, 1); rest.length;)
-            take_attribute(in, &in->latest, ml_span_take_step(&rest));
+            ml_flow_take_attribute(in->flow, &in->latest, ml_span_take_step(&rest));
         in->latest.text = word;
     } else if (open && open->kind == PARAMETERS && !open->keyword.length) {
         read_parameter(in, word);
@@ -370,7 +195,7 @@ static void read_word(reader *in, ml_span word) {
         keep_latest(in);
         in->targets = in->values.count;
     } else {
-        set_latest(in, value_of_word(in, word));
+        set_latest(in, ml_flow_value_of_word(in->flow, in->function, word));
     }
 }
 
@@ -404,7 +229,7 @@ static void end_statement(reader *in, bool returns, bool loops) {
     const ml_flow_value *values = in->values.items;
     size_t targets = in->targets, sources = in->values.count - targets;
     ml_flow_id result = in->closures.count ? in->closures.items[in->closures.count - 1].result
-                                           : result_of(in, in->function);
+                                           : ml_flow_result_of(in->flow, in->function);
     for (size_t i = 0; returns && i < in->values.count; i++)
         ml_flow_link(in->flow, values[i].node, result, ML_FLOW_PASSED);
     for (size_t i = 0; i < targets && sources > 0; i++) {
@@ -436,10 +261,10 @@ static void read_definition(reader *in) {
     bool is_operator = ml_span_starts_with(ml_span_of(in->module), FUNCTIONAL);
     at(in, in->function)->is_function = !in->in_interface && !is_operator;
     if (is_operator) at(in, in->function)->rule = ml_operator_find(name);
-    ml_flow_id result = result_of(in, in->function);
+    ml_flow_id result = ml_flow_result_of(in->flow, in->function);
     at(in, result)->facts_if_entry = ML_FLOW_OTHER_USE;
     if (in->class && in->bodies)
-        ml_flow_link(in->flow, result, any_result_of(in, name), UNKNOWN_CALL);
+        ml_flow_link(in->flow, result, ml_flow_any_result_of(in->flow, name), ML_FLOW_ANY_METHOD);
     if (!next_is(in, "(")) return;
     ml_code_token(&in->scanner);
     if (in->bodies) {
@@ -474,12 +299,12 @@ static void read_class(reader *in) {
 static void read_declaration(reader *in, ml_span name) {
     if (ml_span_is(name, "__annotations__") && next_is(in, "[")) {
         ml_code_token(&in->scanner);
-        name = unquoted(ml_code_token(&in->scanner));
+        name = ml_code_unquoted(ml_code_token(&in->scanner));
         while (!ends_statement(in) && !ml_span_is(ml_code_token(&in->scanner), "=")) continue;
     } else if (!next_is(in, ":")) {
         return;
     }
-    ml_flow_id attribute = member(in, in->class, name);
+    ml_flow_id attribute = ml_flow_member(in->flow, in->class, name);
     unsigned facts = read_type(in, attribute);
     at(in, attribute)->facts |= facts;
 }

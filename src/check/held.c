@@ -47,9 +47,10 @@ static int64_t index_after(ml_code_scanner ahead) {
 static bool read_source_use(ml_code_scanner *scanner, ml_span token, ml_use *use) {
     if (ml_code_is_string(token) && token.length >= 2) {
         use->how = ML_CODE_LITERAL;
-        if (!ml_tag_of_string(token.start + 1, token.length - 2, &use->device)) return false;
+        ml_span text = ml_code_unquoted(token);
+        if (!ml_tag_of_string(text.start, text.length, &use->device)) return false;
         if (!strchr(use->device.text, ':'))
-            ml_tag_make(token.start + 1, token.length - 2, index_after(*scanner), &use->device);
+            ml_tag_make(text.start, text.length, index_after(*scanner), &use->device);
         return true;
     }
     if (!ml_code_is_word(token) || !ml_span_is(ml_code_peek(scanner), "(")) return false;
