@@ -73,9 +73,7 @@ static maploc_status read_again(object *made, const maploc_index *origin,
     const ml_source *source = origin->sources.items[0];
     ml_contents contents;
     ML_TRY(ml_read_within(&reading, source, &contents, error));
-    if (!contents.format->one_object)
-        return ml_fail(error, MAPLOC_ERROR_IO,
-                       "the file has changed since it was opened; open it again");
+    if (!contents.format->one_object) return ml_fail_changed(error);
     contents.root = ml_value_new(reading.arena, MAPLOC_VALUE_NONE);
     if (!contents.root) return ml_fail_memory(error);
     ML_TRY(ml_reading_finish(&reading, &contents, error));

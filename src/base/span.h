@@ -22,6 +22,10 @@ static inline bool ml_span_is(ml_span span, const char *text) {
     return span.length == strlen(text) && ml_span_starts_with(span, text);
 }
 
+static inline bool ml_span_contains(ml_span span, const char *text) {
+    return memmem(span.start, span.length, text, strlen(text)) != NULL;
+}
+
 static inline ml_span ml_span_after(ml_span span, size_t skipped) {
     return (ml_span){span.start + skipped, span.length - skipped};
 }

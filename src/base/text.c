@@ -25,6 +25,12 @@ size_t ml_utf8_length(const char *text, size_t available) {
     return point < smallest[length] || point > 0x10ffff || surrogate ? 0 : length;
 }
 
+bool ml_is_utf8(const char *text, size_t length) {
+    for (size_t at = 0, step; at < length; at += step)
+        if ((step = ml_utf8_length(text + at, length - at)) == 0) return false;
+    return true;
+}
+
 /* Terminals act on the C1 controls, U+0080 to U+009F, too. */
 static bool is_control(const unsigned char *character) {
     return character[0] < 0x20 || character[0] == 0x7f ||

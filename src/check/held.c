@@ -27,10 +27,6 @@ static maploc_status is_fresh(ml_table *seen, const maploc_value *value, bool *f
     return number == ML_NOT_FOUND ? ml_fail_memory(error) : MAPLOC_OK;
 }
 
-static bool contains(ml_span text, const char *part) {
-    return memmem(text.start, text.length, part, strlen(part));
-}
-
 /* ---- Source ---- */
 
 /* After the "cuda" of device(type='cuda', index=1) or device("cuda", 1); else -1. */
@@ -89,8 +85,8 @@ static maploc_status search_source(const ml_search *in, const ml_visit *visit, m
 }
 
 static bool defines_function(ml_span text) {
-    return ml_span_starts_with(text, "def ") || contains(text, "\ndef ") ||
-           contains(text, "  def ") || contains(text, "\tdef ");
+    return ml_span_starts_with(text, "def ") || ml_span_contains(text, "\ndef ") ||
+           ml_span_contains(text, "  def ") || ml_span_contains(text, "\tdef ");
 }
 
 /* ---- Checkpoints ---- */
@@ -102,9 +98,10 @@ static bool starts_like_checkpoint(const char *head) {
 
 /* For bytes that cannot be opened: whether they are PyTorch's all the same. */
 static bool may_name_devices(ml_span bytes) {
-    return contains(bytes, "data.pkl") || contains(bytes, "archive_format") ||
-           contains(bytes, "serialized_exported_program") || contains(bytes, "ctorch") ||
-           contains(bytes, "\5torch") || contains(bytes, "torch._utils");
+    return ml_span_contains(bytes, "data.pkl") || ml_span_contains(bytes, "archive_format") ||
+           ml_span_contains(bytes, "serialized_exported_program") ||
+           ml_span_contains(bytes, "ctorch") || ml_span_contains(bytes, "\5torch") ||
+           ml_span_contains(bytes, "torch._utils");
 }
 
 /* One use for each device that the held checkpoint's tensors were saved on. */

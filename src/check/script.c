@@ -2,7 +2,7 @@
 
 #include "base/checked.h"
 #include "base/text.h"
-#include "check/use.h"
+#include "format/zip.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,8 +13,7 @@
 #define MOST_MODULE_BYTES 500
 
 bool ml_is_code(const char *name) {
-    return ml_starts_with(name, CODE_FOLDER) &&
-           strcmp(name + strlen(name) - strlen(CODE_SUFFIX), CODE_SUFFIX) == 0;
+    return ml_starts_with(name, CODE_FOLDER) && ml_ends_with(name, CODE_SUFFIX);
 }
 
 /* ---- Loading ---- */

@@ -56,14 +56,11 @@ maploc_finding_kind ml_finding_kind_of(ml_code_use use) {
 void ml_use_in_code(const ml_script_file *file, const ml_code_site *site, ml_use *use) {
     bool literal = site->use == ML_CODE_LITERAL;
     bool shared = (site->facts & ML_FLOW_AS_DEVICE) && (site->facts & ML_FLOW_OTHER_USE);
-    use->how = site->use;
-    use->facts = site->facts;
-    use->is_harmless = site->is_harmless;
-    use->may_be_idle = use->any_index = use->is_binding = use->needs_dict = use->only_to_open =
-        false;
-    use->home.text[0] = '\0';
-    use->way_out = literal && shared ? SHARED_STRING : NULL;
-    use->device = site->device;
+    *use = (ml_use){.how = site->use,
+                    .facts = site->facts,
+                    .is_harmless = site->is_harmless,
+                    .way_out = literal && shared ? SHARED_STRING : NULL,
+                    .device = site->device};
     ml_code_class_name(use->class_name, sizeof use->class_name, ml_span_of(file->module),
                        site->class_name);
     use->finding =

@@ -1,15 +1,13 @@
 #include "format/file_names.h"
 
 #include "base/checked.h"
+#include "base/text.h"
 
 #include <string.h>
 
-static bool ends_with(const char *text, size_t length, const char *end) {
+/* For the first `length` bytes of the text. */
+static bool part_ends_with(const char *text, size_t length, const char *end) {
     return length >= strlen(end) && memcmp(text + length - strlen(end), end, strlen(end)) == 0;
-}
-
-bool ml_ends_with(const char *text, const char *end) {
-    return ends_with(text, strlen(text), end);
 }
 
 bool ml_stays_in_folder(const char *name, size_t length) {
@@ -25,7 +23,7 @@ size_t ml_checkpoint_stem(const char *name, size_t length) {
                                              ".ckpt",        ".ptl",        ".jit", ".pt.tar",
                                              ".pth.tar",     ".torchscript"};
     for (size_t i = 0; i < ML_COUNT_OF(extensions); i++)
-        if (ends_with(name, length, extensions[i])) return length - strlen(extensions[i]);
+        if (part_ends_with(name, length, extensions[i])) return length - strlen(extensions[i]);
     return 0;
 }
 
@@ -49,8 +47,8 @@ static bool cut_index(char *text) {
     *strrchr(text, '.') = '\0';
     size_t end = strlen(text);
     const char *dot = strrchr(text, '.');
-    if (!ends_with(text, end, mark) && dot) end = (size_t)(dot - text);
-    if (!ends_with(text, end, mark) || end == strlen(mark)) return false;
+    if (!part_ends_with(text, end, mark) && dot) end = (size_t)(dot - text);
+    if (!part_ends_with(text, end, mark) || end == strlen(mark)) return false;
     bool has_variant = text[end] != '\0';
     cut_out(text, end - strlen(mark), end);
     bool has_format = cut_extension(text, false) || cut_extension(text, true);
@@ -85,8 +83,7 @@ bool ml_file_name_parse(const char *name, ml_arena *arena, ml_file_name *parsed)
         if (!cut_extension(model, false)) return true;
         parsed->is_shard = cut_shard_number(model);
     }
-    if (strlen(model) > strlen(prefix) && strncmp(model, prefix, strlen(prefix)) == 0)
-        model += strlen(prefix);
+    if (strlen(model) > strlen(prefix) && ml_starts_with(model, prefix)) model += strlen(prefix);
     parsed->safetensors = strstr(name, ".safetensors") != NULL;
     /* Only these two formats have variants: "run.best.pt" is no lesser form of "run.pt". */
     const char *dot = strrchr(model, '.');

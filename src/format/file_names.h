@@ -5,8 +5,6 @@
 
 #include "base/arena.h"
 
-bool ml_ends_with(const char *text, const char *end);
-
 /* Whether a relative name leads to a file in or below its folder. Links are followed wherever they
  * lead, since Hugging Face's cache is made of them. */
 bool ml_stays_in_folder(const char *name, size_t length);

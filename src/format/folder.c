@@ -1,6 +1,7 @@
 #include "format/folder.h"
 
 #include "base/checked.h"
+#include "base/text.h"
 #include "format/distributed/rank_metadata.h"
 #include "format/file_names.h"
 #include "format/refusal.h"
@@ -61,7 +62,7 @@ static bool is_trainer_state(const char *name) {
     static const char *const starts[] = {"training_args.", "optimizer.", "scheduler.", "scaler.",
                                          "rng_state"};
     for (size_t i = 0; i < ML_COUNT_OF(starts); i++)
-        if (strncmp(name, starts[i], strlen(starts[i])) == 0) return true;
+        if (ml_starts_with(name, starts[i])) return true;
     return false;
 }
 

@@ -86,9 +86,7 @@ maploc_status ml_index_open_zip(const maploc_index *index, ml_limits *limits, ma
                                 ml_zip **zip, maploc_error *error) {
     ML_TRY(ml_zip_open(index->sources.items[0], limits, verify, zip, error));
     maploc_status status = ml_zip_enter(*zip, index->format->landmark, error);
-    if (status == MAPLOC_OK && !ml_zip_folder(*zip))
-        status = ml_fail(error, MAPLOC_ERROR_IO,
-                         "the file has changed since it was opened; open it again");
+    if (status == MAPLOC_OK && !ml_zip_folder(*zip)) status = ml_fail_changed(error);
     if (status == MAPLOC_OK) return MAPLOC_OK;
     ml_zip_close(*zip);
     *zip = NULL;

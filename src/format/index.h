@@ -42,6 +42,10 @@ maploc_status ml_index_borrow(const maploc_index *origin, maploc_index **index,
 maploc_status ml_index_confirm(const maploc_index *index, maploc_status status,
                                maploc_error *error);
 
+/* For a file that is read again, and is not what it was. */
+#define ml_fail_changed(error)                                                                     \
+    ml_fail(error, MAPLOC_ERROR_IO, "the file has changed since it was opened; open it again")
+
 /* Refuses an index that is `unloadable`. */
 maploc_status ml_index_check_loadable(const maploc_index *index, maploc_error *error);
 

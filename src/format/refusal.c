@@ -224,7 +224,7 @@ static const struct {
 };
 
 static bool is_mac_litter(const char *name) {
-    return strncmp(name, "__MACOSX/", 9) == 0;
+    return ml_starts_with(name, "__MACOSX/");
 }
 
 static size_t list_checkpoints(const ml_zip *zip, maploc_error *error) {

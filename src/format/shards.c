@@ -82,7 +82,6 @@ static maploc_status list_shards(reader *in, const ml_json *map, maploc_error *e
                        "the model again");
     qsort(in->shards.items, in->shards.count, sizeof(shard), by_name);
     ml_table_free(&in->shard_names);
-    in->shard_names = (ml_table){0};
     for (size_t i = 0; i < in->shards.count; i++) {
         const char *name = in->shards.items[i].name;
         if (ml_table_add(&in->shard_names, name, strlen(name), i) == ML_NOT_FOUND)

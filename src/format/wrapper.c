@@ -1,6 +1,7 @@
 #include "format/wrapper.h"
 
 #include "base/checked.h"
+#include "base/span.h"
 #include "catalog/walk.h"
 #include "format/refusal.h"
 
@@ -19,20 +20,16 @@ typedef struct search {
     char word[4 * MOST_NAME_BYTES + 1]; /* its name, to stand between a shell's single quotes */
 } search;
 
-static bool contains(const char *bytes, size_t nbytes, const char *sign) {
-    return memmem(bytes, nbytes, sign, strlen(sign)) != NULL;
-}
-
 /* A zip archive of PyTorch's, a legacy file, a pickle of tensors, or safetensors. */
 static bool looks_like_checkpoint(const char *bytes, size_t nbytes) {
     if (nbytes < LEGACY_MAGIC_WITHIN) return false;
-    size_t near = ml_min(nbytes, SIGNS_WITHIN);
+    ml_span head = {bytes, LEGACY_MAGIC_WITHIN}, near = {bytes, ml_min(nbytes, SIGNS_WITHIN)};
     if (memcmp(bytes, "PK\3\4", 4) == 0)
-        return contains(bytes, near, "data.pkl") || contains(bytes, near, "data/0");
-    if (bytes[0] == '\x80' && (contains(bytes, LEGACY_MAGIC_WITHIN, ML_LEGACY_MAGIC) ||
-                               contains(bytes, near, "_load_from_bytes")))
+        return ml_span_contains(near, "data.pkl") || ml_span_contains(near, "data/0");
+    if (bytes[0] == '\x80' &&
+        (ml_span_contains(head, ML_LEGACY_MAGIC) || ml_span_contains(near, "_load_from_bytes")))
         return true;
-    return memcmp(bytes + 4, "\0\0\0\0{", 5) == 0 && contains(bytes, near, "\"data_offsets\"");
+    return memcmp(bytes + 4, "\0\0\0\0{", 5) == 0 && ml_span_contains(near, "\"data_offsets\"");
 }
 
 static maploc_status look_at(const ml_visit *visit, void *user, maploc_error *error) {

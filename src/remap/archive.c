@@ -128,18 +128,23 @@ static maploc_status copy_item(archive *in, const item *it, maploc_error *error)
                                                                    error);
 }
 
+/* Writes these bytes, stored, in place of the item's own. */
+static maploc_status write_instead(archive *in, const item *it, const void *data, size_t nbytes,
+                                   uint32_t crc, maploc_error *error) {
+    ml_record record = {.size = nbytes, .stored_size = nbytes, .crc = crc};
+    ML_TRY(ml_zip_begin_entry(&in->writer, in->folder, it->name, &record, error));
+    ML_TRY(ml_output_write(in->job->output, data, nbytes, error));
+    return ml_job_advance(in->job, it->record.size, error);
+}
+
 static maploc_status write_item(archive *in, const item *it, ml_span old, const ml_bytes *changed,
                                 maploc_error *error) {
     const void *data = changed->count ? (const void *)changed->items : old.start;
     size_t nbytes = changed->count ? changed->count : old.length;
-    ml_record record = {.size = nbytes, .stored_size = nbytes};
+    uint32_t crc = it->record.crc;
     /* With verification off the old CRC may be wrong; then the new one is wrong by as much. */
-    if (it->record.crc != 0)
-        record.crc =
-            ml_crc32(0, data, nbytes) ^ ml_crc32(0, old.start, old.length) ^ it->record.crc;
-    ML_TRY(ml_zip_begin_entry(&in->writer, in->folder, it->name, &record, error));
-    ML_TRY(ml_output_write(in->job->output, data, nbytes, error));
-    return ml_job_advance(in->job, it->record.size, error);
+    if (crc != 0) crc ^= ml_crc32(0, data, nbytes) ^ ml_crc32(0, old.start, old.length);
+    return write_instead(in, it, data, nbytes, crc, error);
 }
 
 static maploc_status rewrite(archive *in, const item *it, ml_span old, ml_bytes *changed,
@@ -167,11 +172,8 @@ static maploc_status rewrite_item(archive *in, const item *it, maploc_error *err
 
 static maploc_status write_saved(archive *in, const item *it, const ml_bytes *saved,
                                  maploc_error *error) {
-    ml_record record = {.size = saved->count, .stored_size = saved->count};
-    if (it->record.crc != 0) record.crc = ml_crc32(0, saved->items, saved->count);
-    ML_TRY(ml_zip_begin_entry(&in->writer, in->folder, it->name, &record, error));
-    ML_TRY(ml_output_write(in->job->output, saved->items, saved->count, error));
-    return ml_job_advance(in->job, it->record.size, error);
+    uint32_t crc = it->record.crc != 0 ? ml_crc32(0, saved->items, saved->count) : 0;
+    return write_instead(in, it, saved->items, saved->count, crc, error);
 }
 
 /* An entry of a .pt2 archive may be a checkpoint itself. */
@@ -187,8 +189,7 @@ static maploc_status pass_item(archive *in, const item *it, maploc_error *error)
 
 static maploc_status write_archive(archive *in, maploc_error *error) {
     if (in->exported && ml_zip_count(in->zip) != in->job->script.programs.package.entry_count)
-        return ml_fail(error, MAPLOC_ERROR_IO,
-                       "the file has changed since it was opened; open it again");
+        return ml_fail_changed(error);
     name_folder(in);
     ML_TRY(list_items(in, error));
     for (size_t i = 0; i < in->items.count; i++)

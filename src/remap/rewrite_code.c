@@ -5,9 +5,7 @@
 
 maploc_status ml_rewrite_code(ml_remap_job *job, size_t entry, ml_bytes *out, maploc_error *error) {
     const ml_script_file *file = ml_script_file_of(&job->script, entry);
-    if (!file)
-        return ml_fail(error, MAPLOC_ERROR_IO,
-                       "the file has changed since it was opened; open it again");
+    if (!file) return ml_fail_changed(error);
     const char *copied = file->code;
     for (size_t i = 0; i < file->sites.count; i++) {
         const ml_code_site *site = &file->sites.items[i];

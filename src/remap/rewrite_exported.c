@@ -1,5 +1,6 @@
 /* Writes the entries of a .pt2 archive again: JSON with other devices spliced in, and the
  * torch.save files in it through a remap of their own. */
+#include "base/checked.h"
 #include "base/device_name.h"
 #include "base/report.h"
 #include "check/exported/uses.h"
@@ -122,7 +123,7 @@ static ml_tag device_to_look_up(const ml_remap_job *job, const ml_program_site *
     const ml_tag *meant[] = {&site->traced, &model->home, &model->off_host};
     if (site->kind != ML_SITE_AUTOCAST && ml_targets_look_up(&job->targets, &site->device).text[0])
         return site->device;
-    for (size_t i = 0; i < sizeof meant / sizeof *meant; i++)
+    for (size_t i = 0; i < ML_COUNT_OF(meant); i++)
         if (ml_tag_has_type(meant[i]->text, site->device.text)) return *meant[i];
     /* Autocast for a device that the model does not use has no effect, and must not get one. */
     return site->kind == ML_SITE_AUTOCAST ? (ml_tag){""} : site->device;
@@ -149,9 +150,7 @@ static maploc_status rewrite_json(ml_remap_job *job, size_t entry, ml_span old, 
         if (site->entry != entry) break;
         ml_tag saved = device_to_look_up(job, site), target;
         if (site->kind > ML_SITE_WEIGHT || !saved.text[0]) continue;
-        if (site->start < copied || site->end > old.length)
-            return ml_fail(error, MAPLOC_ERROR_IO,
-                           "the file has changed since it was opened; open it again");
+        if (site->start < copied || site->end > old.length) return ml_fail_changed(error);
         ml_role role = site->kind == ML_SITE_WEIGHT ? ML_ROLE_STORAGE : ML_ROLE_VALUE;
         ML_TRY(ml_target_of(&job->targets, &saved, role, &target, error));
         if (!target.text[0]) continue;

@@ -1,7 +1,5 @@
 #include "write/builder.h"
 
-#include "base/text.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,10 +45,4 @@ maploc_status ml_builder_status(const ml_builder *out, maploc_error *error) {
 void ml_builder_free(ml_builder *out) {
     free(out->bytes.items);
     *out = (ml_builder){0};
-}
-
-bool ml_is_utf8(const char *text, size_t length) {
-    for (size_t at = 0, step; at < length; at += step)
-        if ((step = ml_utf8_length(text + at, length - at)) == 0) return false;
-    return true;
 }

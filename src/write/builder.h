@@ -22,6 +22,4 @@ void ml_put_json_string(ml_builder *out, const char *text, size_t length);
 maploc_status ml_builder_status(const ml_builder *out, maploc_error *error);
 void ml_builder_free(ml_builder *out);
 
-bool ml_is_utf8(const char *text, size_t length);
-
 #endif

@@ -1,7 +1,9 @@
 #include "write/metadata.h"
 
 #include "base/checked.h"
+#include "base/text.h"
 #include "catalog/value.h"
+#include "format/rank_shard.h"
 #include "write/left_out.h"
 
 static bool is_one_of(const char *text, const char *const *words, size_t count) {
@@ -27,7 +29,7 @@ static bool still_holds(const ml_write_job *job, const maploc_value *key,
                         const maploc_value *value) {
     /* Hashes of the input's bytes, and where its tensors stood among the ranks. */
     static const char *const stale[] = {"modelspec.hash_sha256", "sshs_model_hash",
-                                        "sshs_legacy_hash", "DCP_SHARDING_INFO", "DCP_VERSION"};
+                                        "sshs_legacy_hash", ML_SHARDING_INFO, "DCP_VERSION"};
     if (value->type != MAPLOC_VALUE_STRING || !ml_is_utf8(key->text, key->length) ||
         !ml_is_utf8(value->text, value->length) || is_one_of(key->text, stale, ML_COUNT_OF(stale)))
         return false;

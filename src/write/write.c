@@ -2,8 +2,7 @@
 #include "base/checked.h"
 #include "base/report.h"
 #include "base/sized.h"
-#include "format/file_names.h"
-#include "write/builder.h"
+#include "base/text.h"
 #include "write/job.h"
 #include "write/left_out.h"
 

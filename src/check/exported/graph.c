@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "check/exported/programs.h"
 #include "check/operators.h"
-#include "format/file_names.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -119,7 +118,7 @@ static bool keep(walk *w, ml_span text, const char **kept) {
 }
 
 static bool is_pytorchs(ml_span file) {
-    return ml_span_starts_with(file, "<eval") || memmem(file.start, file.length, "/torch/", 7);
+    return ml_span_starts_with(file, "<eval") || ml_span_contains(file, "/torch/");
 }
 
 /* Takes the innermost `File "net.py", line 9, in forward` that is not in PyTorch itself. */

@@ -2,8 +2,8 @@
 
 #include "base/checked.h"
 #include "base/device_name.h"
+#include "base/text.h"
 #include "format/exported/schema.h"
-#include "format/file_names.h"
 #include "format/nested.h"
 
 #include <stdlib.h>

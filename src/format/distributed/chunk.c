@@ -4,6 +4,7 @@
 #include "base/crc32.h"
 #include "base/dtype.h"
 #include "base/geometry.h"
+#include "base/text.h"
 #include "format/names.h"
 #include "format/rebuild/storage_id.h"
 #include "source/zip_header.h"
@@ -165,7 +166,7 @@ static maploc_status find_elements(reader *in, uint64_t *at) {
     for (int i = 0; i < MOST_SMALL_ENTRIES; i++) {
         char name[MOST_NAME_BYTES + 1];
         ML_TRY(read_header(in, at, name));
-        if (in->root && strncmp(name, "data/", 5) == 0 && strcmp(name + 5, in->key.text) == 0)
+        if (in->root && ml_starts_with(name, "data/") && strcmp(name + 5, in->key.text) == 0)
             return MAPLOC_OK;
         bytes entry = {0};
         ML_TRY(read_small_entry(in, at, &entry));

@@ -1,6 +1,7 @@
 #include "format/distributed/metadata.h"
 
 #include "base/checked.h"
+#include "base/text.h"
 #include "format/file_names.h"
 #include "format/rebuild/rules.h"
 
@@ -135,8 +136,8 @@ static maploc_status read_transforms(reader *in, const ml_node *list, bool *zstd
     if (is_absent(list) || (ml_node_is_sequence(list) && list->count == 0)) return MAPLOC_OK;
     maploc_value *name;
     ML_TRY(read_text(in, ml_node_item(list, 0), "a chunk's list of extensions", &name));
-    *zstd = strcmp(name->text, "stream.zstd/1") == 0 ||
-            strncmp(name->text, "stream.zstd/1.", strlen("stream.zstd/1.")) == 0;
+    *zstd =
+        strcmp(name->text, "stream.zstd/1") == 0 || ml_starts_with(name->text, "stream.zstd/1.");
     if (*zstd && list->count == 1) return MAPLOC_OK;
     return ml_fail(in->error, MAPLOC_ERROR_UNSUPPORTED,
                    "its chunks went through the extension %.100s%s, and only zstd by itself is "

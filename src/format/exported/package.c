@@ -2,7 +2,6 @@
 
 #include "base/checked.h"
 #include "base/text.h"
-#include "format/file_names.h"
 #include "format/json.h"
 
 #include <stdio.h>

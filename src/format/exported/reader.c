@@ -223,7 +223,6 @@ static maploc_status read_either(reader *in, const ml_pt2_model *model, ml_pt2_r
 static maploc_status read_model(reader *in, const ml_pt2_model *model, maploc_value **dict) {
     in->members.count = 0;
     ml_table_free(&in->names);
-    in->names = (ml_table){0};
     ml_arena_clear(&in->scratch);
     if (ml_model_has(model, ML_PT2_GRAPH) || !ml_model_is_compiled(model)) {
         ML_TRY(read_either(in, model, ML_PT2_WEIGHTS, ML_PT2_WEIGHTS_CONFIG));
