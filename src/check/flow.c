@@ -7,9 +7,9 @@
 
 enum {
     /* From a tensor or a device to a tensor that is on the same device. */
-    WHENCE = ML_FLOW_PLACED | ML_FLOW_FROM_INPUT,
+    PLACEMENT = ML_FLOW_PLACED | ML_FLOW_FROM_INPUT,
     MEETINGS = ML_FLOW_MEETS | ML_FLOW_MEETS_AS_SCALAR | ML_FLOW_MEETS_NEARBY | ML_FLOW_ROW_MEETS,
-    WHITHER = MEETINGS | ML_FLOW_NEEDS_HOST | ML_FLOW_HOST_WEIGHT,
+    DEMANDS = MEETINGS | ML_FLOW_NEEDS_HOST | ML_FLOW_HOST_WEIGHT,
     /* Edges across which a scalar becomes a tensor with dimensions, and the other way round. */
     SHAPES = 1 << 24,
     REDUCES = 1 << 25,
@@ -125,7 +125,7 @@ static void link_device(ml_flow *flow, const ml_flow_call *call, const ml_flow_v
     for (size_t i = 0; i < call->count; i++) {
         tell(flow, arguments[i].node, whole ? ML_FLOW_AS_DEVICE : ML_FLOW_OTHER_USE);
         ml_flow_link(flow, arguments[i].node, call->result,
-                     WHITHER | ML_FLOW_UNKNOWN | ML_FLOW_SPELT);
+                     DEMANDS | ML_FLOW_UNKNOWN | ML_FLOW_SPELT);
     }
     bool on_host = call->count > 0 && ml_span_is(arguments[0].text, "\"cpu\"");
     ml_flow_at(flow, call->result)->facts =
@@ -139,21 +139,21 @@ static unsigned passes_of(const ml_flow_call *call, const ml_flow_value *argumen
     case ML_OPERATOR_SIZE:
     case ML_OPERATOR_TO_HOST:
     case ML_OPERATOR_TO_GPU: return 0;
-    case ML_OPERATOR_LISTWISE: return WHENCE | WHITHER | ML_FLOW_IS_LIST | ML_FLOW_HOLDS_LISTS;
+    case ML_OPERATOR_LISTWISE: return PLACEMENT | DEMANDS | ML_FLOW_IS_LIST | ML_FLOW_HOLDS_LISTS;
     case ML_OPERATOR_SHAPE:
-    case ML_OPERATOR_JOIN: return WHENCE | WHITHER | SHAPES;
-    case ML_OPERATOR_REDUCE: return WHENCE | WHITHER | (call->count == 1 ? REDUCES : 0);
-    case ML_OPERATOR_SELECT: return WHENCE | WHITHER | SELECTS;
-    case ML_OPERATOR_DEVICE_OF: return WHENCE | MEETINGS | SHAPES | ML_FLOW_NEEDS_HOST;
+    case ML_OPERATOR_JOIN: return PLACEMENT | DEMANDS | SHAPES;
+    case ML_OPERATOR_REDUCE: return PLACEMENT | DEMANDS | (call->count == 1 ? REDUCES : 0);
+    case ML_OPERATOR_SELECT: return PLACEMENT | DEMANDS | SELECTS;
+    case ML_OPERATOR_DEVICE_OF: return PLACEMENT | MEETINGS | SHAPES | ML_FLOW_NEEDS_HOST;
     case ML_OPERATOR_MOVE:
         /* Whether the first stays where it is shows only later: see link_unmoved. */
-        if (i > 0) return WHENCE | WHITHER;
+        if (i > 0) return PLACEMENT | DEMANDS;
         for (size_t j = 1; j < call->count; j++)
             if (arguments[j].is_host_device) return 0;
-        return WHENCE;
+        return PLACEMENT;
     default:
-        if (!ml_flow_is_factory(call) || names_device(&arguments[i])) return WHENCE | WHITHER;
-        return has_bit(call->rule->followed, i) ? WHENCE : 0;
+        if (!ml_flow_is_factory(call) || names_device(&arguments[i])) return PLACEMENT | DEMANDS;
+        return has_bit(call->rule->followed, i) ? PLACEMENT : 0;
     }
 }
 
@@ -207,7 +207,7 @@ static void link_unmoved(ml_flow *flow, const ml_flow_call *call) {
         if (argument_has(flow, call, i, ML_FLOW_PLACED | ML_FLOW_IS_DEVICE)) return;
     bool shapes = ml_span_starts_with(call->site.text, "torch.new_");
     ml_flow_link(flow, argument_of(flow, call, 0)->node, call->result,
-                 WHITHER | (shapes ? SHAPES : 0));
+                 DEMANDS | (shapes ? SHAPES : 0));
 }
 
 /* The facts of a factory's argument "device", or none. */
@@ -223,7 +223,7 @@ static void link_followed(ml_flow *flow, const ml_flow_call *call) {
     if (given_device(flow, call) & ML_FLOW_IS_DEVICE) return;
     for (size_t i = 0; i < call->count; i++)
         if (has_bit(call->rule->followed, i))
-            ml_flow_link(flow, argument_of(flow, call, i)->node, call->result, WHITHER);
+            ml_flow_link(flow, argument_of(flow, call, i)->node, call->result, DEMANDS);
 }
 
 static bool works_in_place(ml_span name) {
@@ -361,7 +361,7 @@ bool ml_flow_clashes(const ml_flow *flow, const ml_flow_call *call, bool is_scal
     return (facts & ML_FLOW_MEETS) || ((facts & ML_FLOW_ROW_MEETS) && !makes_row(flow, call));
 }
 
-bool ml_flow_strands(const ml_flow *flow, const ml_flow_call *call) {
+bool ml_flow_lacks_device(const ml_flow *flow, const ml_flow_call *call) {
     if (!ml_flow_is_factory(call)) return false;
     unsigned device = given_device(flow, call);
     if ((device & (ML_FLOW_IS_DEVICE | ML_FLOW_PLACED)) && !(device & ML_FLOW_IS_NONE))

@@ -139,7 +139,7 @@ ml_flow_id ml_flow_apply(ml_flow *flow, ml_flow_call call, const ml_flow_value *
 void ml_flow_solve(ml_flow *flow);
 
 /* Whether a factory's tensor is on the host for want of a device, and meets one that is not. */
-bool ml_flow_strands(const ml_flow *flow, const ml_flow_call *call);
+bool ml_flow_lacks_device(const ml_flow *flow, const ml_flow_call *call);
 
 /* Whether the call makes a tensor from nothing, and if so, whether that has no dimensions. */
 bool ml_flow_is_factory(const ml_flow_call *call);

@@ -132,9 +132,9 @@ static maploc_status add_call(ml_script *script, const ml_flow_call *call, const
         (site.facts & (ML_FLOW_UNKNOWN | ML_FLOW_SPELT)) == ML_FLOW_SPELT)
         known->use = ML_CODE_SETTLED;
 
-    bool strands = ml_flow_strands(&script->flow, call);
-    if (!strands && !ml_flow_wants_host_input(&script->flow, call)) return MAPLOC_OK;
-    site.use = strands ? ML_CODE_FACTORY : ML_CODE_HOST_INPUT;
+    bool lacks_device = ml_flow_lacks_device(&script->flow, call);
+    if (!lacks_device && !ml_flow_wants_host_input(&script->flow, call)) return MAPLOC_OK;
+    site.use = lacks_device ? ML_CODE_FACTORY : ML_CODE_HOST_INPUT;
     site.device = (ml_tag){"cpu"};
     return add_site(file, site, limits, error);
 }

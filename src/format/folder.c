@@ -17,10 +17,10 @@ enum {
 };
 
 enum {
-    RANK_NONE,
-    RANK_LAST_RESORT,
-    RANK_FILE, /* and one more for the name "model" */
-    RANK_INDEX = RANK_FILE + 2
+    MERIT_NONE,
+    MERIT_LAST_RESORT,
+    MERIT_FILE, /* and one more for the name "model" */
+    MERIT_INDEX = MERIT_FILE + 2
 };
 
 /* Weights, or an index of them. */
@@ -28,7 +28,7 @@ typedef struct file {
     const char *name;
     ml_file_name is;
     bool lacks_shards;
-    int rank; /* the highest wins */
+    int merit; /* the highest wins */
 } file;
 
 typedef struct folder {
@@ -90,7 +90,7 @@ static maploc_status find_files(folder *in, maploc_error *error) {
     return MAPLOC_OK;
 }
 
-/* ---- Ranking ---- */
+/* ---- Rating ---- */
 
 static bool same_model(const file *a, const file *b) {
     return strcmp(a->is.model, b->is.model) == 0;
@@ -117,7 +117,7 @@ static void mark_indexes_without_shards(const folder *in, file *first, const fil
     }
 }
 
-static void rank_family(const folder *in, file *first, const file *end) {
+static void rate_family(const folder *in, file *first, const file *end) {
     mark_indexes_without_shards(in, first, end);
     bool has_plain = false, has_variant = false;
     for (const file *one = first; one < end; one++)
@@ -129,33 +129,33 @@ static void rank_family(const folder *in, file *first, const file *end) {
             (!one->is.safetensors && in_safetensors && same_model(one, in_safetensors)))
             continue;
         if (one->lacks_shards && (one->is.safetensors || (has_variant && !has_plain))) {
-            one->rank = RANK_LAST_RESORT;
+            one->merit = MERIT_LAST_RESORT;
             continue;
         }
-        one->rank =
-            (one->is.is_index ? RANK_INDEX : RANK_FILE) + (strcmp(one->is.model, "model") == 0);
+        one->merit =
+            (one->is.is_index ? MERIT_INDEX : MERIT_FILE) + (strcmp(one->is.model, "model") == 0);
         if (one->is.safetensors) in_safetensors = one;
     }
 }
 
-/* Gives a file of the highest rank, or NULL. */
-static const file *rank_files(folder *in) {
+/* Gives a file of the highest merit, or NULL. */
+static const file *rate_files(folder *in) {
     const file *best = NULL;
     for (size_t first = 0, end = 0; first < in->files.count; first = end) {
         file *files = in->files.items;
         while (end < in->files.count && strcmp(files[end].is.family, files[first].is.family) == 0)
             end++;
-        rank_family(in, files + first, files + end);
+        rate_family(in, files + first, files + end);
         for (size_t i = first; i < end; i++)
-            if (files[i].rank > (best ? best->rank : RANK_NONE)) best = &files[i];
+            if (files[i].merit > (best ? best->merit : MERIT_NONE)) best = &files[i];
     }
     return best;
 }
 
 /* Of two variants, the one that happens to have shards is no better. */
 static bool ties_with(const file *one, const file *best) {
-    return one->rank == best->rank || (one->rank >= RANK_FILE && one->is.is_variant &&
-                                       best->is.is_variant && is_other_variant(one, best));
+    return one->merit == best->merit || (one->merit >= MERIT_FILE && one->is.is_variant &&
+                                         best->is.is_variant && is_other_variant(one, best));
 }
 
 /* One numbered shard that is not a variant beside the chosen file, which may be NULL. */
@@ -276,10 +276,10 @@ static maploc_status choose(folder *in, char **path, ml_rank_files *ranks, maplo
         return ml_refuse(error, "a distributed checkpoint of Megatron's without a .metadata: copy "
                                 "that hidden file too, or, if it is in the zarr format, convert it "
                                 "to torch_dist with Megatron");
-    const file *best = rank_files(in);
+    const file *best = rate_files(in);
     const char *shard = find_shard(in, best);
     /* Beside shards without an index, a stray file is not the model. */
-    if (!best || (best->rank == RANK_FILE && shard)) {
+    if (!best || (best->merit == MERIT_FILE && shard)) {
         refuse_folder(in, shard, error);
         return choose_ranks(in, NULL, path, ranks, error);
     }

@@ -20,20 +20,21 @@ enum {
 typedef struct legacy {
     const ml_source *source;
     ml_pickle_input input;
-    ml_lookahead window;
+    ml_lookahead lookahead;
     ml_table storages;   /* from keys to ids */
     uint64_t data_bytes; /* of all storages, with their counts */
     bool big_endian;     /* old versions wrote the counts in the system's order */
 } legacy;
 
 static legacy legacy_in(const ml_source *source, uint64_t start, uint64_t end) {
-    return (legacy){
-        .source = source, .input = ml_source_stream(source, start, end), .window.source = source};
+    return (legacy){.source = source,
+                    .input = ml_source_stream(source, start, end),
+                    .lookahead.source = source};
 }
 
 static void legacy_free(legacy *in) {
     ml_pickle_input_free(&in->input);
-    ml_lookahead_free(&in->window);
+    ml_lookahead_free(&in->lookahead);
     ml_table_free(&in->storages);
 }
 
@@ -93,7 +94,7 @@ static bool counts_match(const ml_storage *storage, uint64_t count) {
 static maploc_status place_storage(ml_rebuild *rebuild, legacy *in, ml_storage *storage,
                                    uint64_t *position) {
     unsigned char header[8];
-    ML_TRY(ml_lookahead_read(&in->window, header, sizeof header, *position, rebuild->error));
+    ML_TRY(ml_lookahead_read(&in->lookahead, header, sizeof header, *position, rebuild->error));
     uint64_t count = ml_little_endian(header, sizeof header);
     if (!counts_match(storage, count) &&
         !(in->big_endian && counts_match(storage, __builtin_bswap64(count)))) {

@@ -17,7 +17,7 @@
 enum walk_state {
     OPEN,
     BLOCKED, /* values on the path are too */
-    BARREN,
+    TENSORLESS,
     SWEPT /* by the second walk */
 };
 
@@ -28,7 +28,7 @@ typedef struct frame {
     uint64_t on_all_ranks; /* the elements of the distributed tensor that it is in, or 0 */
     size_t name_length;    /* of this value's path, once it is spelt */
     size_t blocked_count;  /* when the value was entered */
-    bool fruitful, hindered;
+    bool found_tensor, met_path;
 } frame;
 
 typedef struct walk {
@@ -72,7 +72,7 @@ static maploc_status name_tensor(walk *w) {
         last->value->text = name;
         last->value->length = last->name_length;
     }
-    last->fruitful = true;
+    last->found_tensor = true;
     ML_TRY(ml_add_entry(w->reading, last->value->tensor, name, last->name_length, last->layer,
                         w->error));
     ml_entry *added = &w->reading->catalog->entries.items[w->reading->catalog->entries.count - 1];
@@ -103,14 +103,14 @@ static maploc_status leave(walk *w) {
     if (w->spelt > w->path.count) w->spelt = w->path.count;
     if (w->sweeping) return MAPLOC_OK;
     frame *parent = &w->path.items[w->path.count - 1];
-    parent->fruitful |= left->fruitful;
-    parent->hindered |= left->hindered;
-    if (left->fruitful) {
+    parent->found_tensor |= left->found_tensor;
+    parent->met_path |= left->met_path;
+    if (left->found_tensor) {
         left->value->walk = OPEN;
         while (w->blocked.count > left->blocked_count)
             w->blocked.items[--w->blocked.count]->walk = OPEN;
-    } else if (!left->hindered) {
-        left->value->walk = BARREN;
+    } else if (!left->met_path) {
+        left->value->walk = TENSORLESS;
     } else if (!ML_PUSH(&w->blocked, left->value)) {
         return ml_fail_memory(w->error);
     }
@@ -126,7 +126,7 @@ static maploc_status advance(walk *w) {
     maploc_value *value = of_key ? child->key : child->value;
     if (!value || (value->type != MAPLOC_VALUE_TENSOR && value->count == 0 && value->hidden == 0))
         return MAPLOC_OK;
-    last->hindered |= value->walk == BLOCKED;
+    last->met_path |= value->walk == BLOCKED;
     w->any_aside |= value->aside;
     bool wanted = w->sweeping ? value->walk != SWEPT : value->walk == OPEN && !value->aside;
     return wanted ? enter(w, value, last->layer) : MAPLOC_OK;

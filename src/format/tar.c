@@ -16,7 +16,7 @@
 #include <stdlib.h>
 
 enum {
-    BLOCK_BYTES = 512,
+    HEADER_BYTES = 512, /* a member is padded to a multiple of it */
     SIZE_AT = 124,
     SIZE_DIGITS = 12,
     MOST_HEADERS = 16 /* four members, each with a PAX header, and some to spare */
@@ -33,7 +33,7 @@ typedef struct tar {
     ml_rebuild rebuild;
     ml_extent members[MEMBER_COUNT];
     ml_pickle_input input;
-    ml_lookahead window;
+    ml_lookahead lookahead;
     ml_table keys; /* to `objects` */
     ML_VECTOR(ml_node *) objects;
 } tar;
@@ -48,25 +48,26 @@ static uint64_t parse_digits(const char *text, const char *end, unsigned base) {
 /* Leaves a member that is missing at offset 0. */
 static maploc_status find_members(tar *in) {
     static const char *const names[MEMBER_COUNT] = {"storages", "tensors", "pickle"};
-    char header[BLOCK_BYTES], extension[BLOCK_BYTES] = "";
-    uint64_t position = 0, file_bytes = in->window.source->size;
+    char header[HEADER_BYTES], extension[HEADER_BYTES] = "";
+    uint64_t position = 0, file_bytes = in->lookahead.source->size;
     for (int i = 0; i < MOST_HEADERS && ml_within(position, sizeof header, file_bytes); i++) {
-        ML_TRY(ml_lookahead_read(&in->window, header, sizeof header, position, in->rebuild.error));
+        ML_TRY(
+            ml_lookahead_read(&in->lookahead, header, sizeof header, position, in->rebuild.error));
         position += sizeof header;
         uint64_t size = parse_digits(header + SIZE_AT, header + SIZE_AT + SIZE_DIGITS, 8);
         const char *large = strstr(extension, " size="); /* past 8 GiB, from the header before */
         if (large) size = parse_digits(large + strlen(" size="), extension + sizeof extension, 10);
         memset(extension, 0, sizeof extension);
-        if (strncmp(header, "././@PaxHeader", BLOCK_BYTES) == 0)
-            ML_TRY(ml_lookahead_read(&in->window, extension, ml_min(size, sizeof extension - 1),
+        if (strncmp(header, "././@PaxHeader", HEADER_BYTES) == 0)
+            ML_TRY(ml_lookahead_read(&in->lookahead, extension, ml_min(size, sizeof extension - 1),
                                      position, in->rebuild.error));
         for (size_t member = 0; member < MEMBER_COUNT; member++) {
-            if (strncmp(header, names[member], BLOCK_BYTES) != 0) continue;
+            if (strncmp(header, names[member], HEADER_BYTES) != 0) continue;
             if (!ml_within(position, size, file_bytes))
                 return ml_fail_truncated(in->rebuild.error, file_bytes, position + size);
             in->members[member] = (ml_extent){position, size};
         }
-        position = ml_add_saturating(position, ml_round_up(size, BLOCK_BYTES));
+        position = ml_add_saturating(position, ml_round_up(size, HEADER_BYTES));
     }
     return MAPLOC_OK;
 }
@@ -74,7 +75,7 @@ static maploc_status find_members(tar *in) {
 static maploc_status load_first(tar *in, enum member member, ml_node **node) {
     ml_extent extent = in->members[member];
     ml_pickle_input_free(&in->input);
-    in->input = ml_source_stream(in->window.source, extent.offset, extent.offset + extent.size);
+    in->input = ml_source_stream(in->lookahead.source, extent.offset, extent.offset + extent.size);
     return ml_rebuild_load(&in->rebuild, &in->input, node);
 }
 
@@ -88,7 +89,7 @@ static maploc_status skip(tar *in, uint64_t nbytes) {
 static maploc_status take_number(tar *in, int64_t *number) {
     unsigned char bytes[8];
     ML_TRY(skip(in, sizeof bytes));
-    ML_TRY(ml_lookahead_read(&in->window, bytes, sizeof bytes, in->input.position - sizeof bytes,
+    ML_TRY(ml_lookahead_read(&in->lookahead, bytes, sizeof bytes, in->input.position - sizeof bytes,
                              in->rebuild.error));
     *number = (int64_t)ml_little_endian(bytes, sizeof bytes);
     return MAPLOC_OK;
@@ -143,7 +144,7 @@ static maploc_status read_storage(tar *in, const ml_node *facts) {
     if (!ml_multiply((uint64_t)count, maploc_dtype_size(stored.dtype), &stored.nbytes))
         return ml_fail_malformed(rebuild, "a storage's size");
     storage.dtype = stored.dtype;
-    storage.record = (ml_record){.source = in->window.source,
+    storage.record = (ml_record){.source = in->lookahead.source,
                                  .offset = in->input.position,
                                  .size = stored.nbytes,
                                  .stored_size = stored.nbytes};
@@ -228,7 +229,7 @@ static maploc_status resolve(ml_rebuild *rebuild, ml_node *persistent, void *use
 static maploc_status read_members(tar *in, ml_contents *contents) {
     ML_TRY(find_members(in));
     const ml_extent *members = in->members;
-    if (!members[PICKLE].offset) return ml_refuse_file(in->window.source, in->rebuild.error);
+    if (!members[PICKLE].offset) return ml_refuse_file(in->lookahead.source, in->rebuild.error);
     if (!members[STORAGES].offset || !members[TENSORS].offset)
         return ml_fail(in->rebuild.error, MAPLOC_ERROR_CORRUPT,
                        "the tar file is truncated: it lacks its storages or tensors; download or "
@@ -246,12 +247,12 @@ maploc_status ml_read_tar(ml_reading *reading, const ml_input *input, ml_content
     const ml_source *source = input->source;
     tar in = {
         .rebuild = {.reading = reading, .error = error, .source = source, .persistent = resolve},
-        .window.source = source};
+        .lookahead.source = source};
     in.rebuild.user = &in;
     maploc_status status = read_members(&in, contents);
     ml_rebuild_free(&in.rebuild);
     ml_pickle_input_free(&in.input);
-    ml_lookahead_free(&in.window);
+    ml_lookahead_free(&in.lookahead);
     ml_table_free(&in.keys);
     free(in.objects.items);
     return status;

@@ -15,7 +15,7 @@
 typedef struct item {
     size_t entry;
     const char *name; /* within the folder */
-    size_t rank;      /* its entry; for weights, that of the first weight */
+    size_t place;     /* its entry; for weights, that of the first weight */
     ml_record record;
 } item;
 
@@ -46,14 +46,15 @@ static bool stays_deflated(const archive *in, const item *it) {
 }
 
 /* Shorter names first, so that keys sort as numbers. */
-static int by_layout(const void *left, const void *right) {
+static int by_place(const void *left, const void *right) {
     const item *a = left, *b = right;
-    if (a->rank != b->rank) return ml_order(a->rank, b->rank);
+    if (a->place != b->place) return ml_order(a->place, b->place);
     int order = ml_order(strlen(a->name), strlen(b->name));
     return order ? order : strcmp(a->name, b->name);
 }
 
-static maploc_status warn_of_stranger(const archive *in, const char *name, maploc_error *error) {
+static maploc_status warn_of_outside_entry(const archive *in, const char *name,
+                                           maploc_error *error) {
     maploc_finding finding = {MAPLOC_FINDING_UNEXPECTED, MAPLOC_WARNING, .record = name};
     return ml_report_add(in->job->report, &finding, error,
                          "the entry \"%.300s\" is left out: PyTorch refuses an archive with "
@@ -76,14 +77,14 @@ static maploc_status list_items(archive *in, maploc_error *error) {
     uint64_t stored = 0;
     for (size_t entry = 0; entry < ml_zip_count(in->zip); entry++) {
         const char *whole = ml_zip_name(in->zip, entry);
-        item it = {entry, ml_zip_name_in_folder(in->zip, entry), .rank = entry};
+        item it = {entry, ml_zip_name_in_folder(in->zip, entry), .place = entry};
         if (!*whole || whole[strlen(whole) - 1] == '/') continue;
         if (!it.name) {
-            ML_TRY(warn_of_stranger(in, whole, error));
+            ML_TRY(warn_of_outside_entry(in, whole, error));
             continue;
         }
         if (!in->exported && ml_starts_with(it.name, "data/"))
-            it.rank = first_weight = ml_min(first_weight, entry);
+            it.place = first_weight = ml_min(first_weight, entry);
         ML_TRY(find_record(in, &it, error));
         if (!ML_PUSH(&in->items, it)) return ml_fail_memory(error);
         stored = ml_add_saturating(stored, it.record.stored_size);
@@ -92,7 +93,7 @@ static maploc_status list_items(archive *in, maploc_error *error) {
     if (stored > in->job->index->sources.items[0]->size)
         return ml_fail(error, MAPLOC_ERROR_CORRUPT,
                        "the archive's entries overlap; download or copy the file again");
-    if (in->items.count) qsort(in->items.items, in->items.count, sizeof(item), by_layout);
+    if (in->items.count) qsort(in->items.items, in->items.count, sizeof(item), by_place);
     return MAPLOC_OK;
 }
 

@@ -270,9 +270,9 @@ static maploc_status read_node(walk *w, frame *at) {
             ML_TRY(add_call(w, at, ML_CODE_SERVICE, (ml_tag){"cuda"}, NULL));
     }
     /* A scalar on the host may meet a tensor on any device. */
-    bool strands = rule->kind >= ML_OPERATOR_MAKE && !is_placed &&
-                   ml_json_item_count(ml_json_get(result, "sizes")) > 0;
-    return strands ? add_call(w, at, ML_CODE_FACTORY, (ml_tag){"cpu"}, result) : MAPLOC_OK;
+    bool lacks_device = rule->kind >= ML_OPERATOR_MAKE && !is_placed &&
+                        ml_json_item_count(ml_json_get(result, "sizes")) > 0;
+    return lacks_device ? add_call(w, at, ML_CODE_FACTORY, (ml_tag){"cpu"}, result) : MAPLOC_OK;
 }
 
 /* ---- The walk ---- */

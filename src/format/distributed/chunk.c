@@ -21,7 +21,7 @@ enum {
     ZIP64_DESCRIPTOR_BYTES = 24,
     MOST_NAME_BYTES = 300,
     MOST_SMALL_ENTRIES = 16, /* before the elements */
-    WINDOW_BYTES = 8192      /* holds any of those */
+    PORTION_BYTES = 8192     /* holds any of those */
 };
 
 typedef struct reader {
@@ -35,9 +35,9 @@ typedef struct reader {
     ml_key key;   /* of the one storage */
     bool swapped; /* as in ml_storage */
 
-    uint64_t window_start;
-    size_t window_bytes;
-    unsigned char *window;
+    uint64_t portion_start;
+    size_t portion_bytes;
+    unsigned char *portion;
 } reader;
 
 typedef struct bytes {
@@ -69,17 +69,18 @@ static maploc_status look(reader *in, uint64_t at, size_t least, bytes *found) {
     if (!record->zstd && (look_in(ends->head, 0, ends->head_bytes, at, least, found) ||
                           look_in(ends->tail, tail_start, ends->tail_bytes, at, least, found)))
         return MAPLOC_OK;
-    if (look_in(in->window, in->window_start, in->window_bytes, at, least, found)) return MAPLOC_OK;
-    in->window_start = at;
-    in->window_bytes =
-        at < record->stored_size ? ml_min(WINDOW_BYTES, record->stored_size - at) : 0;
+    if (look_in(in->portion, in->portion_start, in->portion_bytes, at, least, found))
+        return MAPLOC_OK;
+    in->portion_start = at;
+    in->portion_bytes =
+        at < record->stored_size ? ml_min(PORTION_BYTES, record->stored_size - at) : 0;
     if (record->zstd)
-        ML_TRY(ml_zstd_read(&in->stream, record, in->window, WINDOW_BYTES, at, &in->window_bytes,
+        ML_TRY(ml_zstd_read(&in->stream, record, in->portion, PORTION_BYTES, at, &in->portion_bytes,
                             in->error));
-    else if (in->window_bytes > 0)
-        ML_TRY(ml_source_read_until(record->source, in->window, in->window_bytes,
+    else if (in->portion_bytes > 0)
+        ML_TRY(ml_source_read_until(record->source, in->portion, in->portion_bytes,
                                     record->offset + at, in->stream.stop, in->error));
-    if (look_in(in->window, at, in->window_bytes, at, least, found)) return MAPLOC_OK;
+    if (look_in(in->portion, at, in->portion_bytes, at, least, found)) return MAPLOC_OK;
     return damaged(in, "ends early");
 }
 
@@ -112,7 +113,7 @@ static maploc_status read_small_entry(reader *in, uint64_t *at, bytes *entry) {
     bytes rest = {0};
     size_t length = 0;
     for (;; length++) {
-        if (length + ZIP64_DESCRIPTOR_BYTES > WINDOW_BYTES)
+        if (length + ZIP64_DESCRIPTOR_BYTES > PORTION_BYTES)
             return damaged(in, "is not that of a plain tensor");
         if (length + ZIP64_DESCRIPTOR_BYTES > rest.count)
             ML_TRY(look(in, *at, length + ZIP64_DESCRIPTOR_BYTES, &rest));
@@ -237,7 +238,7 @@ maploc_status ml_open_saved_chunk(const ml_record *record, const ml_chunk_ends *
         ml_index_release(index);
         return ml_fail_memory(error);
     }
-    unsigned char window[WINDOW_BYTES];
+    unsigned char portion[PORTION_BYTES];
     maploc_options options = {.max_dims = ml_max(record->chunk->ndim, ML_MOST_AXES)};
     reader in = {.record = record,
                  .ends = ends,
@@ -248,7 +249,7 @@ maploc_status ml_open_saved_chunk(const ml_record *record, const ml_chunk_ends *
                              .catalog = index->catalog,
                              .arena = &index->catalog->arena,
                              .options = &options},
-                 .window = window};
+                 .portion = portion};
     ml_limits_set(&in.reading.limits, &options, 0);
     maploc_status status = read_chunk(&in, opened);
     ml_record_reader_free(&in.stream);
