@@ -1,4 +1,5 @@
-/* Finds the devices in TorchScript code, the Python subset of an archive's code/ entries.
+/* Finds the devices in TorchScript code, the Python subset of an archive's code/ entries. A site is
+ * a place in the code that names a device or needs one.
  *
  *   class Net(Module):
  *     home : Final[Device] = torch.device("cuda:1")            a constant
@@ -43,7 +44,7 @@ typedef struct ml_code_site {
     bool is_harmless; /* it puts a tensor on the host, where that does no harm */
 } ml_code_site;
 
-/* Others may read its line, depth, class and method. */
+/* A position in the code. Only code.c changes it; other files may read it, and copy it. */
 typedef struct ml_code_scanner {
     const char *next, *end;
     const char *line_start;

@@ -6,9 +6,10 @@
 #include <string.h>
 
 enum {
-    /* From a tensor or a device to a tensor that is on the same device. */
+    /* What goes forwards from a tensor or a device to a tensor that is on the same device. */
     PLACEMENT = ML_FLOW_PLACED | ML_FLOW_FROM_INPUT,
     MEETINGS = ML_FLOW_MEETS | ML_FLOW_MEETS_AS_SCALAR | ML_FLOW_MEETS_NEARBY | ML_FLOW_ROW_MEETS,
+    /* What goes backwards between them: where the later one is needed. */
     DEMANDS = MEETINGS | ML_FLOW_NEEDS_HOST | ML_FLOW_HOST_WEIGHT,
     /* Edges across which a scalar becomes a tensor with dimensions, and the other way round. */
     SHAPES = 1 << 24,
@@ -132,6 +133,7 @@ static void link_device(ml_flow *flow, const ml_flow_call *call, const ml_flow_v
         ML_FLOW_IS_DEVICE | (on_host ? 0 : ML_FLOW_PLACED) | (whole ? 0 : ML_FLOW_UNKNOWN);
 }
 
+/* What the edge from argument `i` to the result lets through; 0 for no edge. */
 static unsigned passes_of(const ml_flow_call *call, const ml_flow_value *arguments, size_t i) {
     if (!takes_part(call, i)) return 0;
     switch (call->rule->kind) {
@@ -231,6 +233,7 @@ static bool works_in_place(ml_span name) {
            name.start[name.length - 2] != '_';
 }
 
+/* Marks each argument that the call brings together with a placed tensor. */
 static void note_meetings(ml_flow *flow, const ml_flow_call *call) {
     bool joins = call->rule->kind == ML_OPERATOR_JOIN;
     size_t placed = 0;
@@ -284,6 +287,7 @@ static void note_demands(ml_flow *flow, const ml_flow_call *call) {
 
 /* ---- Spreading ---- */
 
+/* What a node's facts become on their way across an edge. */
 static unsigned carried(const edge *along, unsigned facts) {
     if ((along->passes & SHAPES) && (facts & (ML_FLOW_MEETS | ML_FLOW_ROW_MEETS)))
         facts |= ML_FLOW_MEETS | ML_FLOW_MEETS_AS_SCALAR;
@@ -299,7 +303,7 @@ static unsigned carried(const edge *along, unsigned facts) {
     return facts & along->passes;
 }
 
-/* A node waits again only when it gains a fact, so at most once for each. */
+/* A node is queued again only when it gains a fact, so at most once for each fact. */
 static void spread(ml_flow *flow, bool forwards) {
     unsigned kinds = forwards ? ML_FLOW_FORWARDS : ML_FLOW_BACKWARDS;
     ML_VECTOR(ml_flow_id) waiting = {0};

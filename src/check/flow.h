@@ -8,8 +8,11 @@
  *   y = torch.add(x, torch.ones([3]))
  *   z = torch.to(y, torch.device(where))
  *
- * ML_FLOW_PLACED goes from the input x to the addition, which sends ML_FLOW_MEETS back to
+ * the fact ML_FLOW_PLACED goes from the input x to the addition, which sends ML_FLOW_MEETS back to
  * torch.ones; ML_FLOW_AS_DEVICE goes back from torch.device to the attribute "where".
+ *
+ * A tensor is "placed" if it is wherever the model's inputs or weights are, and two tensors "meet"
+ * if one operator takes both, so that they must be on one device.
  *
  * Every branch counts, all calls of a function share its nodes, and a container is one node with
  * all that it holds. So a fact says what may happen. Time and memory are in line with the code. */
@@ -38,15 +41,16 @@ enum {
     ML_FLOW_AS_DEVICE = 1 << 9,  /* a string that is given to torch.device */
     ML_FLOW_OTHER_USE = 1 << 10, /* it is given to anything else */
     ML_FLOW_MEETS = 1 << 11,     /* it must be where a placed tensor is, unless it is a scalar */
-    ML_FLOW_MEETS_AS_SCALAR = 1 << 12, /* even then */
-    ML_FLOW_MEETS_NEARBY = 1 << 13,    /* with no function, attribute or container on the way */
+    ML_FLOW_MEETS_AS_SCALAR = 1 << 12, /* it must be there even if it is a scalar */
+    ML_FLOW_MEETS_NEARBY = 1 << 13,    /* it meets with no call, attribute or container between */
     ML_FLOW_NEEDS_HOST = 1 << 14,
     ML_FLOW_HOST_WEIGHT = 1 << 15, /* needs the host, and no input has a part in that value */
     ML_FLOW_ANYWHERE = 1 << 16,    /* it serves where any device will do, as an index does */
-    ML_FLOW_ROW_MEETS = 1 << 17,   /* what meets is one of its rows, which may be a scalar */
+    ML_FLOW_ROW_MEETS = 1 << 17,   /* one of its rows meets, and a row may be a scalar */
     ML_FLOW_BACKWARDS = (1 << 18) - 1 - ML_FLOW_FORWARDS,
 
-    /* What an edge lets through. */
+    /* What an edge lets through: for an assignment, for a value that is passed to or from a
+     * function or an attribute, and for one that enters or leaves a container. */
     ML_FLOW_SAME = ML_FLOW_FORWARDS | ML_FLOW_BACKWARDS,
     ML_FLOW_PASSED = ML_FLOW_SAME & ~ML_FLOW_MEETS_NEARBY,
     ML_FLOW_INWARDS = 1 << 20,  /* into a container, which then holds lists if this is one */
@@ -74,7 +78,9 @@ typedef struct ml_flow_value {
     ml_span keyword;         /* of an argument that has one */
     bool is_list, is_nested; /* spelt out as [...], and with such a list in it */
     uint32_t length;         /* of that list */
-    bool is_host_device, is_method, has_host_second;
+    bool is_host_device;     /* torch.device("cpu") */
+    bool is_method;          /* it was reached as x.name, so a call passes x as self */
+    bool has_host_second;    /* the result of an ML_OPERATOR_PACKING */
 } ml_flow_value;
 
 typedef struct ml_flow_call {

@@ -18,7 +18,8 @@
 
 static maploc_status is_fresh(ml_table *seen, const maploc_value *value, bool *fresh,
                               maploc_error *error) {
-    /* No two values share these bytes, and they last as long as the catalog. */
+    /* The key is the address of the value's contents. The table borrows its keys, so this points
+     * at the field that holds that address, which lasts as long as the catalog. */
     const void *key = &value->text;
     if (value->type == MAPLOC_VALUE_ARRAY || value->type == MAPLOC_VALUE_TENSOR)
         key = &value->array;

@@ -11,6 +11,7 @@ typedef struct verdict {
     maploc_report *report;
 } verdict;
 
+/* The finding as a problem if it is certain to fail, and else as a warning. */
 static const maploc_finding *rated(verdict *on, bool certain) {
     on->finding.severity = certain && !on->use->may_be_idle ? MAPLOC_PROBLEM : MAPLOC_WARNING;
     return &on->finding;

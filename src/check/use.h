@@ -1,5 +1,6 @@
-/* Finds what ties a checkpoint to a device besides the tags of its storages, and puts each into
- * words. Whether that is right or wrong is for the caller to judge: check does so against an input,
+/* A use is anything that ties a checkpoint to a device besides the tags of its storages: a literal
+ * in its code, a call such as torch.cuda(x), a saved torch.device. This finds each and puts it into
+ * words. Whether it is right or wrong is for the caller to judge: check does so against an input,
  * and remap against a map_location. */
 #ifndef ML_CHECK_USE_H
 #define ML_CHECK_USE_H

@@ -164,8 +164,8 @@ maploc_status ml_check_prefix(const ml_catalog *catalog, const ml_plan *plan, ma
         prefix = find_prefix(name = name_at(catalog, plan, i));
     if (!prefix) return MAPLOC_OK;
 
-    /* Below the top, as in "state_dict.module.fc", a layer may just have that name: the wrapper
-     * shows by having no neighbour. */
+    /* Below the top, as in "state_dict.module.fc", a layer may just be called "module". It is taken
+     * for DataParallel's only if nothing else stands beside it. */
     size_t outer = (size_t)(prefix - name), length = outer + strlen(PREFIX);
     for (size_t i = 0; i < count && outer > 0; i++) {
         const char *other = name_at(catalog, plan, i);

@@ -16,6 +16,7 @@ enum {
     FOLDERS_SEARCHED = 8 /* for a checkpoint that was unpacked */
 };
 
+/* How well a file stands for the folder. */
 enum {
     MERIT_NONE,
     MERIT_LAST_RESORT,
@@ -152,13 +153,14 @@ static const file *rate_files(folder *in) {
     return best;
 }
 
-/* Of two variants, the one that happens to have shards is no better. */
+/* Two variants of one model always tie, also where only one has an index and so more merit. */
 static bool ties_with(const file *one, const file *best) {
     return one->merit == best->merit || (one->merit >= MERIT_FILE && one->is.is_variant &&
                                          best->is.is_variant && is_other_variant(one, best));
 }
 
-/* One numbered shard that is not a variant beside the chosen file, which may be NULL. */
+/* The name of a numbered shard, or NULL. Shards of another variant of `chosen`, which may be NULL,
+ * do not count. */
 static const char *find_shard(const folder *in, const file *chosen) {
     for (size_t i = 0; i < in->files.count; i++) {
         const file *one = &in->files.items[i];
@@ -237,7 +239,7 @@ static maploc_status give_path(const folder *in, const char *name, char **path,
     return ml_fail_memory(error);
 }
 
-/* That of a distributed checkpoint, or else NULL. */
+/* The name of a distributed checkpoint's metadata file, or NULL. */
 static const char *find_metadata(const folder *in) {
     const char *of_rank = NULL;
     bool has_chunks = false;
@@ -252,7 +254,9 @@ static const char *find_metadata(const folder *in) {
     return shared && !shared->is_folder && counts ? shared->name : of_rank;
 }
 
-/* Instead of the error, tries the files that tie with `best`, or, without one, the shards. */
+/* Called with the folder's refusal in `error`. The files that tie with `best`, or without one the
+ * shards, may be the ranks of one save. If their names allow that, this gives the first, and keeps
+ * the refusal for the case that its contents say otherwise. */
 static maploc_status choose_ranks(folder *in, const file *best, char **path, ml_rank_files *ranks,
                                   maploc_error *error) {
     for (size_t i = 0; i < in->files.count; i++) {

@@ -37,7 +37,8 @@ typedef enum ml_rewrite {
 typedef struct ml_format {
     const char *name; /* as maploc_index_format gives it */
 
-    /* A format that is a zip archive has an entry of this name at the top of its folder. */
+    /* For a format that is a zip archive, the entry by which it is known, such as "data.pkl". The
+     * folder that has this entry holds the checkpoint. NULL for other formats. */
     const char *landmark;
     /* Whether the file is of this format. May be NULL where the landmark is enough. */
     bool (*probe)(const ml_input *input);

@@ -85,7 +85,7 @@ static maploc_status resolve(ml_rebuild *rebuild, ml_node *persistent, void *use
     return ml_rebuild_set_stored(rebuild, persistent, &id.stored);
 }
 
-/* An untyped storage counts bytes, though it has taken its tensor's dtype by now. */
+/* The file counts an untyped storage in bytes, though `storage` has its tensor's dtype by now. */
 static bool counts_match(const ml_storage *storage, uint64_t count) {
     return count == storage->record.size / maploc_dtype_size(storage->dtype) ||
            count == storage->record.size;
@@ -166,7 +166,7 @@ static maploc_status nested_file(ml_rebuild *rebuild, const ml_call *call, maplo
     ML_TRY(ml_payload_record(rebuild, &payload, &record));
     legacy in = legacy_in(record.source, record.offset, record.offset + record.size);
     maploc_status status = read_nested(rebuild, &in, call->node);
-    /* The memo can have one file read again and again. */
+    /* A pickle can refer to the same bytes many times, so each reading counts. */
     uint64_t read = in.input.position - record.offset;
     legacy_free(&in);
     return status == MAPLOC_OK ? ml_rebuild_spend(rebuild, ML_LIMIT_PICKLE_BYTES, read) : status;

@@ -1,9 +1,9 @@
 /* A depth-first walk that names a tensor once for each path to it.
  *
  * Shared values can make the paths vast in number, so the walk remembers where it found no tensor.
- * Such a value is barren for good, unless the search below it ran into the current path. Then it is
- * only blocked, until a value above it that did lead to a tensor leaves the path, as in Johnson's
- * search for circuits.
+ * Such a value is never entered again, unless the search below it stopped at a value on the current
+ * path, behind which there may be tensors. Then it is only blocked, until a value above it that did
+ * lead to a tensor leaves the path, as in Johnson's search for circuits.
  *
  * A hook that is a bound method can lead from every module to every other. Such values are set
  * aside, and a second walk, which enters each value once, names what only they lead to. */
@@ -16,7 +16,7 @@
 
 enum walk_state {
     OPEN,
-    BLOCKED, /* values on the path are too */
+    BLOCKED, /* as above, and also while a value is on the path */
     TENSORLESS,
     SWEPT /* by the second walk */
 };
@@ -28,7 +28,8 @@ typedef struct frame {
     uint64_t on_all_ranks; /* the elements of the distributed tensor that it is in, or 0 */
     size_t name_length;    /* of this value's path, once it is spelt */
     size_t blocked_count;  /* when the value was entered */
-    bool found_tensor, met_path;
+    bool found_tensor;     /* at or below the value */
+    bool met_path;         /* the search below it stopped at a blocked value */
 } frame;
 
 typedef struct walk {

@@ -8,8 +8,8 @@
  * through bound functions count only for a tensor that has no other. */
 maploc_status ml_name_tensors(ml_reading *reading, maploc_value *root, maploc_error *error);
 
-/* Gives an entry that has its name and layer the rest of a view, proved to lie inside its storage.
- */
+/* Fills in an entry's dtype, shape, strides and storage, and proves that the tensor lies inside
+ * that storage. The entry has its name and layer already. */
 maploc_status ml_describe_view(ml_catalog *catalog, const ml_saved_tensor *saved, ml_entry *entry,
                                maploc_error *error);
 

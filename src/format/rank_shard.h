@@ -16,8 +16,8 @@ uint64_t ml_elements_on_all_ranks(const maploc_value *object);
 /* Whether a tensor under this key, somewhere in such an object, holds the rank's elements. */
 bool ml_is_shard_key(const maploc_value *key);
 
-/* The distributed writer of safetensors files says so in their metadata, and gives no whole shape.
- */
+/* Marks every tensor as one rank's part if the metadata has ML_SHARDING_INFO. PyTorch's distributed
+ * writer of safetensors files leaves no other sign, since it records no whole shape. */
 void ml_mark_shards_by_metadata(ml_catalog *catalog);
 
 #endif

@@ -107,7 +107,8 @@ static const ml_format formats[] = {
      .rewrite = ML_REWRITE_LEGACY},
 };
 
-/* Only its first pickle, once it has been run, tells it from a legacy file: one reader has both. */
+/* It has no row, since only running its first pickle tells it from a legacy file. The legacy
+ * reader reads both, and sets this format where it applies. */
 const ml_format ml_plain_pickle_format = {.name = "pickle",
                                           .one_object = true,
                                           .devices = ML_DEVICES_IN_PICKLES,

@@ -53,7 +53,7 @@ typedef struct ml_saved_tensor {
     int64_t offset;
     const struct ml_saved_quantization *quantization; /* in the catalog's arena, or NULL */
     size_t entry;                                     /* that of its first name, once it has one */
-    const struct ml_saved_shard *shards; /* of one on an assembled storage; they cover it once */
+    const struct ml_saved_shard *shards; /* where ranks saved it in parts; they cover it once */
     size_t shard_count;
 } ml_saved_tensor;
 
@@ -74,7 +74,8 @@ typedef struct ml_saved_quantization {
 /* Gives a file to the index, which closes it, on failure too. */
 maploc_status ml_reading_add_file(ml_reading *reading, ml_source *source, maploc_error *error);
 
-/* Its two halves, for a file whose length is not known until it is needed. */
+/* The two halves of that, for a file whose length is learnt only later: the first gives it to the
+ * index, and the second raises the limits by its length. */
 maploc_status ml_reading_keep_source(ml_reading *reading, ml_source *source, maploc_error *error);
 void ml_reading_count_bytes(ml_reading *reading, uint64_t nbytes);
 

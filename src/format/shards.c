@@ -221,7 +221,7 @@ static maploc_status read_shard(reader *in, size_t position, maploc_error *error
     for (size_t i = 0; i < root->count; i++) {
         ml_step name;
         ml_value_step(root, i, &name);
-        /* The memo can make one long key that of every item. */
+        /* A pickle can refer to one long key many times, so each use counts. */
         ML_TRY(ml_limit_spend(&in->reading->limits, ML_LIMIT_VALUES, name.length / 64, error));
         if (claim(in, &name, position) && !ML_PUSH(&in->items, root->children[i]))
             return ml_fail_memory(error);
@@ -270,7 +270,8 @@ static maploc_status read_index(ml_reading *reading, const ml_source *source, co
                        "a shard, or come from a pipe, a descriptor, memory or a reader; open it or "
                        "its folder by path, or through a maploc_store");
     ML_TRY(ml_json_to_dict(reading, ml_json_get(index, "metadata"), &contents->metadata, error));
-    /* The next save may write the index in place, while it renames new shards over the old. */
+    /* Stops watching the index: a later save may overwrite it in place, while the shards that are
+     * open stay whole, since new ones are renamed over them. */
     ML_TRY(ml_source_finish(source, error));
     reader in = {.reading = reading, .index = source, .scratch = scratch};
     maploc_status status = join_shards(&in, map, &contents->root, error);

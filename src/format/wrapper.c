@@ -36,7 +36,7 @@ static maploc_status look_at(const ml_visit *visit, void *user, maploc_error *er
     search *in = user;
     const maploc_value *value = visit->value;
     if (value->type != MAPLOC_VALUE_BYTES || visit->is_key || value == in->found) return MAPLOC_OK;
-    /* The memo can have one long value searched again and again. */
+    /* A pickle can refer to one long value many times, so each search counts. */
     ML_TRY(ml_limit_spend(in->limits, ML_LIMIT_VALUES, ml_min(value->length, SIGNS_WITHIN) / 64,
                           error));
     if (!looks_like_checkpoint(value->text, value->length)) return MAPLOC_OK;

@@ -1,10 +1,12 @@
-/* Walking over the elements of a piece. */
+/* A box is the shape of a piece: axes that each have a length, a stride in the origin and a stride
+ * in the result. This simplifies boxes, and walks over their positions. */
 #ifndef ML_PIECE_BOX_H
 #define ML_PIECE_BOX_H
 
 #include "piece/piece.h"
 
-/* Axes of length 1 are dropped, so fewer than 2^63 elements have at most 62; one may be added. */
+/* Axes of length 1 are dropped, and each other at least doubles the count of elements, which is
+ * below 2^63. So a box has at most 62, and part.c may add one while it works. */
 enum {
     ML_MOST_AXES = 64
 };
@@ -22,8 +24,8 @@ typedef enum ml_box_order {
 
 void ml_box_of_piece(ml_box *box, const ml_piece *piece);
 
-/* From a measured tensor's strides to row-major order. It has elements. Those of a packed dtype
- * count as their bytes. */
+/* The box that moves a tensor from its own strides to row-major order. The tensor has been through
+ * ml_tensor_measure, and is not empty. For a packed dtype, each byte counts as one element. */
 void ml_box_of_view(ml_box *box, const maploc_tensor *view);
 
 /* The axis of a run. */
@@ -31,7 +33,7 @@ static inline ml_axis ml_run_axis(uint64_t length) {
     return (ml_axis){.length = length, .from = 1, .to = 1};
 }
 
-/* For an arranged box. */
+/* Whether the elements are neighbours on both sides. Call ml_box_arrange first. */
 static inline bool ml_box_is_run(const ml_box *box) {
     return box->rank == 1 && box->axes[0].from == 1 && box->axes[0].to == 1 &&
            box->axes[0].scale == 0;
@@ -42,7 +44,7 @@ static inline ml_axis ml_axis_every(const ml_axis *axis, uint64_t step) {
     return (ml_axis){axis->length / step, axis->from * step, axis->to * step, axis->scale * step};
 }
 
-/* The elements of its origin from a piece's first to its last. */
+/* How many elements of the origin lie from the piece's first through its last, gaps included. */
 uint64_t ml_piece_span(const ml_piece *piece);
 
 /* Orders the axes by falling stride on one side, and joins those that continue each other. */

@@ -1,6 +1,6 @@
 /* A chunk: one rank's box of a tensor, saved as a small checkpoint of its own. There may be very
  * many, so none is opened before a load wants it. Until then its record spans the whole chunk, and
- * pieces take its elements to be row-major. transfer/chunks.h puts the truth in their place. */
+ * pieces take its elements to be row-major. transfer/chunks.h opens it, and corrects both. */
 #ifndef ML_PIECE_CHUNK_H
 #define ML_PIECE_CHUNK_H
 

@@ -22,7 +22,7 @@ typedef struct ml_fragment {
     ml_box box;
 } fragment;
 
-/* The axes of a fragment that some test picks. */
+/* How far some of a fragment's axes lead, in the row-major tensor. */
 typedef struct reach {
     ml_axis *widest;
     uint64_t span; /* from its first element to its last, along those axes */
@@ -39,7 +39,8 @@ static reach reach_of(fragment *of, uint64_t outer, uint64_t step, bool multiple
     return found;
 }
 
-/* Keeps the first `steps` of an axis, and leaves the others waiting. There is space for that. */
+/* Cuts a fragment in two: `head` keeps the first `steps` along the axis, and the rest joins
+ * `waiting`, in which the caller has reserved a place. */
 static void split(ml_assembler *assembler, fragment *head, ml_axis *axis, uint64_t steps) {
     assert(steps > 0 && steps < axis->length);
     fragment *tail = &assembler->waiting.items[assembler->waiting.count++];
@@ -52,7 +53,8 @@ static void split(ml_assembler *assembler, fragment *head, ml_axis *axis, uint64
     assembler->splits++;
 }
 
-/* The leading steps of the widest axis that end before `limit`, or else 1. */
+/* How many steps along the widest axis, from the element `first`, lie wholly before the element
+ * `limit`; at least 1. */
 static uint64_t steps_before(uint64_t limit, uint64_t first, const reach *along) {
     uint64_t last = first + along->span - (along->widest->length - 1) * along->widest->to;
     return last < limit ? (limit - 1 - last) / along->widest->to + 1 : 1;

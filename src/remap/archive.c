@@ -15,7 +15,7 @@
 typedef struct item {
     size_t entry;
     const char *name; /* within the folder */
-    size_t place;     /* its entry; for weights, that of the first weight */
+    size_t place;     /* in the output: `entry`, but all weights take the first one's */
     ml_record record;
 } item;
 

@@ -12,7 +12,7 @@ typedef struct ml_held_rewrite {
     bool written;
 } ml_held_rewrite;
 
-/* The checkpoints that the job's own holds as bytes, remapped. */
+/* The remapped forms of the checkpoints that the job's checkpoint holds as bytes values. */
 typedef struct ml_held_rewrites {
     ML_VECTOR(ml_held_rewrite) list;
     ml_table by_old_bytes;
@@ -45,10 +45,11 @@ maploc_status ml_remap_nested(ml_remap_job *outer, const maploc_index *index, ml
 
 /* copy.c */
 
+/* Counts bytes of the input as done, and calls the progress callback. */
 maploc_status ml_job_advance(ml_remap_job *job, uint64_t nbytes, maploc_error *error);
 
-/* Streams a record's contents to the output, and checks them if they have a CRC, unless
- * verification is off. `name` is for the error. */
+/* Streams a record's contents to the output, and verifies them if they have a CRC, unless that is
+ * turned off. `name` is for the error. */
 maploc_status ml_copy_contents(ml_remap_job *job, const ml_record *record, const char *name,
                                maploc_error *error);
 
@@ -56,7 +57,7 @@ maploc_status ml_copy_contents(ml_remap_job *job, const ml_record *record, const
 maploc_status ml_copy_stored(ml_remap_job *job, const ml_record *record, const char *name,
                              maploc_error *error);
 
-/* Reads and checks a record of at most max_pickle_bytes, and ends it with a NUL. The caller frees
+/* Reads and verifies a record of at most max_pickle_bytes, and ends it with a NUL. The caller frees
  * `*data`, after a failure too. */
 maploc_status ml_load_contents(ml_remap_job *job, const ml_record *record, const char *name,
                                char **data, maploc_error *error);

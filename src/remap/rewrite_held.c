@@ -39,7 +39,7 @@ maploc_status ml_remap_held(ml_remap_job *job, const ml_visit *visit, const mapl
     if (!held->arrays_noted)
         ML_TRY(ml_walk_values(job->index->catalog->root, note_array, held, error));
     held->arrays_noted = true;
-    /* An array may have the same literal, and its shape would no longer fit. */
+    /* A NumPy array may share these bytes in the pickle, and its shape would no longer fit them. */
     if (ml_table_find(&held->array_sizes, &value->length, sizeof value->length) != ML_NOT_FOUND)
         return MAPLOC_OK;
 

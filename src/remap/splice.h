@@ -1,9 +1,9 @@
-/* Changes strings in a pickle, each only at one of its uses.
+/* Changes strings in a pickle, each only at one of its uses. A splice is one such change.
  *
- * The memo lets one string serve many uses. Every memo slot keeps its number and its place; a get
- * whose slot no longer holds what that use needs becomes a literal. So no opcode appears that
- * libtorch's unpickler or weights_only=True would refuse. Frames, which are optional, are dropped.
- */
+ * A pickle spells a string once, puts it in a numbered slot of its memo, and gets it from there for
+ * each later use. Here every slot keeps its number and its place, and a get whose slot no longer
+ * holds what that use needs becomes a literal. So no opcode appears that libtorch's unpickler or
+ * weights_only=True would refuse. Frames, which are optional, are dropped. */
 #ifndef ML_REMAP_SPLICE_H
 #define ML_REMAP_SPLICE_H
 

@@ -9,7 +9,8 @@ typedef enum ml_role {
     ML_ROLE_VALUE    /* it stands in code, an attribute or a constant */
 } ml_role;
 
-/* What a single device makes of "cpu". A dict changes it only by naming it. */
+/* What becomes of "cpu" where the map_location is a single device. A dict moves "cpu" only if it
+ * has that key. */
 typedef enum ml_host_rule {
     ML_HOST_BY_ROLE, /* storages move, and values stay */
     ML_HOST_MOVES,

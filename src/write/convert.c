@@ -37,7 +37,8 @@ static bool gives_other_tags(const ml_retag *retag, const ml_catalog *catalog) {
     return false;
 }
 
-/* With `retag`, the plan was made for the CPU in place of that map. */
+/* `retag` is NULL where the plan's devices are the tags. Otherwise the map names a device that no
+ * plan has, so the plan was made for the CPU, and the map is applied here. */
 static maploc_status take_tags(ml_write_job *job, const ml_retag *retag, maploc_error *error) {
     if (!(job->tags = ML_NEW(&job->arena, const char *, job->count))) return ml_fail_memory(error);
     for (size_t i = 0; i < job->count; i++) {
@@ -65,7 +66,7 @@ static maploc_status write_plan(ml_write_job *job, const ml_plan *plan, const ml
     job->buffer_count = plan->work.buffer_count;
     ML_TRY(ml_report_add_all(job->report, plan->warnings, error));
     ML_TRY(take_tags(job, retag, error));
-    /* The output would vouch for a part of a damaged record. */
+    /* Records that are read in part are verified too: else the output would hide their damage. */
     if (job->options.verify == MAPLOC_VERIFY_WHOLE) job->options.verify = MAPLOC_VERIFY_ALWAYS;
     return ml_write(job, error);
 }

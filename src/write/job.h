@@ -18,7 +18,7 @@ typedef struct ml_write_job {
     maploc_report *report;
     ml_arena arena;
 
-    const maploc_index *index; /* NULL where the values are in memory, like `plan` */
+    const maploc_index *index; /* this and `plan` are NULL where the values are in memory */
     const ml_plan *plan;
     const ml_catalog *catalog; /* that the tensors stem from; NULL for the caller's own */
 
@@ -35,7 +35,7 @@ typedef struct ml_write_job {
 maploc_status ml_write_begin(ml_write_job *job, const char *path, const maploc_output *output,
                              const maploc_options *options, maploc_error *error);
 
-/* Sets them in order, and copies the text. */
+/* Gives a tensor a copy of this tag. Call it for the positions in rising order. */
 maploc_status ml_write_set_tag(ml_write_job *job, size_t position, const char *tag,
                                maploc_error *error);
 

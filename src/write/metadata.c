@@ -18,7 +18,7 @@ static bool is_about_the_file(const char *key) {
     return is_one_of(key, keys, ML_COUNT_OF(keys));
 }
 
-/* Any other "format" is "pt" to transformers, which transposes the weights of these. */
+/* transformers transposes the weights of these formats, and takes any other for "pt". */
 static bool is_other_frameworks(const char *key, const maploc_value *value) {
     static const char *const frameworks[] = {"tf", "flax", "mlx"};
     return strcmp(key, "format") == 0 && value->type == MAPLOC_VALUE_STRING &&
@@ -57,7 +57,7 @@ static void put_member(members *put, const char *key, size_t key_length, const c
     ml_put_json_string(put->out, text, length);
 }
 
-/* Without `put`, all of it is left out. */
+/* Puts what is still true of the input's metadata, and reports the rest: all, without `put`. */
 static maploc_status take_inputs(const ml_write_job *job, members *put, maploc_error *error) {
     const maploc_value *metadata = job->catalog ? job->catalog->metadata : NULL;
     ml_left_out left = {0};

@@ -1,5 +1,5 @@
 /* The tags that a map_location gives to a file that is written. Unlike a load's devices, they may
- * be any of PyTorch's, such as "mps", and need not be here. */
+ * be any of PyTorch's, such as "mps", and need not be on this machine. */
 #ifndef ML_WRITE_RETAG_H
 #define ML_WRITE_RETAG_H
 

@@ -105,7 +105,7 @@ static void put_entry(ml_builder *out, const maploc_tensor *tensor, uint64_t off
     ml_put_text(out, ml_safetensors_dtype(tensor->dtype));
     ml_put_text(out, "\",\"shape\":[");
     for (size_t i = 0; i < tensor->ndim; i++) {
-        /* The file counts numbers, and PyTorch pairs. */
+        /* safetensors counts 4-bit numbers, where PyTorch counts pairs of them. */
         bool doubles = tensor->dtype == MAPLOC_FLOAT4_E2M1FN_X2 && i + 1 == tensor->ndim;
         if (i > 0) ml_put_text(out, ",");
         ml_put_decimal(out, (uint64_t)tensor->shape[i] << doubles);

@@ -55,8 +55,8 @@ static storage *add_storage(writer *w, const maploc_tensor *tensor, const char *
     return w->of_buffers[tensor->storage] = added;
 }
 
-/* Finds or adds those of a named tensor. Keys count in the order of the pickle, from which
- * torch.load may compute where each storage lies. */
+/* Finds or adds the storages of a named tensor. Their keys are numbered in the order of the pickle,
+ * from which torch.load may compute where each one lies. */
 static maploc_status find_storages(writer *w, size_t position, const ml_written_storage **found,
                                    maploc_error *error) {
     const maploc_tensor *owner = &w->job->tensors[position];
@@ -76,7 +76,8 @@ static maploc_status find_storages(writer *w, size_t position, const ml_written_
     return MAPLOC_OK;
 }
 
-/* Only once all tensors have been seen is it known which storages have one dtype. */
+/* Runs twice, and pickles only the second time, since it takes all tensors to know which storages
+ * have a single dtype. */
 static maploc_status visit_tensors(writer *w, bool pickles, maploc_error *error) {
     for (size_t i = 0; i < w->job->count; i++) {
         const maploc_tensor *tensor = &w->job->tensors[i];

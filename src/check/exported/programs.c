@@ -213,7 +213,7 @@ static maploc_status read_all(reader *in) {
         ML_TRY(ml_programs_add(programs, (ml_program_site){.kind = ML_SITE_COMPILED, .entry = i},
                                in->error));
     }
-    /* From here on, `groups` only tells which there are. */
+    /* This spoils the positions in `groups`, of which only the keys are used from here on. */
     if (programs->sites.count)
         qsort(programs->sites.items, programs->sites.count, sizeof(ml_program_site), by_place);
     return MAPLOC_OK;

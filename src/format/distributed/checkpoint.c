@@ -59,7 +59,7 @@ static ml_record record_of(const reader *in, const ml_listed_chunk *chunk) {
 
 /* ---- Checkpoints inside them ---- */
 
-/* The stream does not state its length. */
+/* A zstd stream need not state its length, so it is decompressed once to learn that. */
 static maploc_status measure_zstd(reader *in, ml_record *record) {
     ml_record_reader stream = {0};
     char passed[4096];
@@ -107,7 +107,7 @@ static maploc_status read_value(reader *in, const ml_listed_chunk *chunk, maploc
 
 /* ---- Tensors ---- */
 
-/* Each tensor's offset is that of the safetensors header. */
+/* For all tensors in such a file, the metadata gives the offset of their safetensors header. */
 static maploc_status find_in_safetensors(reader *in, const ml_listed_item *item,
                                          const ml_listed_chunk *chunk, ml_saved_tensor *view) {
     rank_file *file = &in->files[chunk->file];
@@ -203,7 +203,8 @@ static maploc_status add_common_state(reader *in, maploc_value *root) {
     return ml_tree_merge(&in->tree, root, common.root, NULL, NULL);
 }
 
-/* Only the metadata tells how long the unopened files are, so no other limit grows with them. */
+/* The lengths of the unopened files are only claims of the metadata. So they raise no limit but
+ * the one on compressed chunks, whose bytes are not read until the files are opened. */
 static maploc_status count_unopened_files(reader *in) {
     uint64_t *file_bytes = &in->reading->catalog->file_bytes;
     for (size_t i = 0; i < in->metadata.files.count; i++)
@@ -224,7 +225,8 @@ static maploc_status read_all(reader *in, ml_contents *contents) {
         ML_TRY(add_item(in, &in->metadata.items.items[i], contents->root));
     ML_TRY(add_common_state(in, contents->root));
     ML_TRY(ml_tree_finish(&in->tree));
-    /* Names are listed rank by rank, and replicated tensors are dealt out among the ranks. */
+    /* With several ranks the names are not in the model's order: they are listed rank by rank, and
+     * replicated tensors are dealt out among the ranks. */
     for (size_t i = 0; i < in->metadata.files.count; i++)
         if (!ml_starts_with(in->metadata.files.items[i].name, "__0_"))
             in->reading->catalog->sorted_by_writer = true;

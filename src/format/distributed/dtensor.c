@@ -121,7 +121,8 @@ static int64_t length_of(const stretches *dim) {
     return dim->count ? dim->items[dim->count - 1].local + dim->items[dim->count - 1].count : 0;
 }
 
-/* Adds the local positions from `first` to `end` to the spare list. `next` only moves on. */
+/* Adds the local positions from `first` to `end` to the spare list. Calls come in rising order, so
+ * `next` keeps the stretch at which the search goes on. False when out of memory. */
 static bool take(reader *in, const stretches *from, size_t *next, int64_t first, int64_t end) {
     for (; *next < from->count && first < end; ++*next) {
         const stretch *one = &from->items[*next];

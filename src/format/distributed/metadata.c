@@ -105,7 +105,7 @@ static maploc_status add_item(reader *in, ml_node *name, const ml_node *saved) {
 
 /* ---- storage_data ---- */
 
-/* The key lies in `rebuild.dims`. `start` may be absent. */
+/* Builds a key for `place_positions` in `rebuild.dims`. `start` may be absent. */
 static maploc_status make_key(reader *in, size_t item, const ml_node *start, size_t *nbytes) {
     in->rebuild.dims.count = 0;
     if (!ML_PUSH(&in->rebuild.dims, (int64_t)item)) return ml_fail_memory(in->error);
@@ -203,7 +203,7 @@ static maploc_status add_chunk(reader *in, size_t position, const ml_node *box) 
     found->chunk.shape = shape;
     ml_listed_file *file = &in->metadata->files.items[found->chunk.file];
     file->least_bytes = ml_max(file->least_bytes, found->chunk.offset + found->chunk.length);
-    /* A zip is longer than its elements. */
+    /* A chunk with just its elements' length cannot be a zip, which is longer. */
     file->is_safetensors |= box && !found->chunk.zstd && found->chunk.length == nbytes;
     return ML_PUSH(&item->chunks, found->chunk) ? MAPLOC_OK : ml_fail_memory(in->error);
 }

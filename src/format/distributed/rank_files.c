@@ -97,7 +97,7 @@ bool ml_rank_files_missing_part(const ml_rank_files *files, bool ranks_share, ml
                                 const char **name) {
     size_t count = files->names.count;
     numbers last = numbers_in(files->names.items[count - 1]);
-    /* For each part, the last rank that has it. So many files cannot fill one part more. */
+    /* For each part, the last rank that has it. Among count + 1 parts, one must be missing. */
     unsigned long long *holders = ML_NEW(arena, unsigned long long, count + 2);
     if (!holders) return false;
     for (size_t i = 0; i < count; i++) {

@@ -21,17 +21,19 @@ bool ml_rank_files_add(ml_rank_files *files, const char *name);
  * them by their numbers. False if that leaves no single set. */
 bool ml_rank_files_narrow(ml_rank_files *files);
 
-/* The first name that their numbers pass over, or else the one after the last; NULL without
- * numbers. `is_between` tells which. False when out of memory. */
+/* Guesses the name of a missing file: that of the first rank that is skipped, which sets
+ * `is_between`, or else of the rank after the last. NULL where the names have no numbers. False
+ * when out of memory. */
 bool ml_rank_files_missing(const ml_rank_files *files, ml_arena *arena, const char **name,
                            bool *is_between);
 
 /* Such as "shard-00001-model-00001-of-00001.safetensors". */
 bool ml_is_hugging_face_rank(const char *name);
 
-/* Such names number the parts into which each rank's tensors are dealt out. Gives a part that no
- * rank has or, with `ranks_share`, one that the last rank lacks and the one before it has; else
- * NULL. A rank writes no empty part, so that is only a hint. False when out of memory. */
+/* In such a name, "shard-R-model-P-of-N" is part P of the N files of rank R. Gives the name of a
+ * part that seems to be missing, or NULL: one that no rank has or, if the ranks split tensors among
+ * them (`ranks_share`), one that the last rank lacks and the one before it has. A rank writes no
+ * empty part, so that is only a hint. False when out of memory. */
 bool ml_rank_files_missing_part(const ml_rank_files *files, bool ranks_share, ml_arena *arena,
                                 const char **name);
 

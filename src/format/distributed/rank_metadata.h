@@ -5,8 +5,8 @@
 
 #include "format/distributed/metadata.h"
 
-/* Lists what the source does, or all ranks' metadata if it is one rank's. `if_gap` is as for
- * ml_whole_finish. */
+/* Adds the source's metadata to `metadata`, or that of all ranks if the source is one rank's. Sets
+ * `if_gap` for ml_whole_finish. */
 maploc_status ml_read_rank_metadata(ml_reading *reading, const ml_source *source,
                                     ml_metadata *metadata, const char **if_gap,
                                     maploc_error *error);

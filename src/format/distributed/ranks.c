@@ -45,7 +45,7 @@ static maploc_status malformed(const joiner *in, const char *name) {
                    name, in->file);
 }
 
-/* `model` is copied, with its name, unless the value has its whole already. */
+/* Gives the whole tensor that `value` is to become. The first time, that is a copy of `model`. */
 static maploc_status find_whole(joiner *in, maploc_value *value, ml_whole model, ml_whole **whole) {
     size_t at = ml_table_find(&in->positions, &value, sizeof(void *));
     if (at == ML_NOT_FOUND) {
@@ -63,8 +63,8 @@ static maploc_status find_whole(joiner *in, maploc_value *value, ml_whole model,
 
 /* ---- torch.save ---- */
 
-/* Gives NULL for anything but a list of `count` integers from 0 up. One more may stand after them.
- */
+/* Gives NULL for anything but a list of `count` integers, none of them negative. The array has
+ * space for one more. */
 static maploc_status read_lengths(joiner *in, const maploc_value *list, size_t count,
                                   int64_t **lengths) {
     *lengths = NULL;
@@ -93,7 +93,7 @@ static maploc_status check_place(joiner *in, const ml_whole *whole, const maploc
     int64_t *key;
     ML_TRY(read_lengths(in, place, count, &key));
     if (!key) return malformed(in, whole->name);
-    key[count] = (int64_t)(uintptr_t)whole->name;
+    key[count] = (int64_t)(uintptr_t)whole->name; /* its address tells the tensors apart */
     size_t at = ml_table_add(&in->places, key, (count + 1) * sizeof *key, whole->shards.count - 1);
     if (at == ML_NOT_FOUND) return ml_fail_memory(in->error);
     const ml_saved_shard *first = &whole->shards.items[at];
@@ -151,9 +151,9 @@ static maploc_status meet(maploc_value *ours, maploc_value *theirs, const char *
                                            : add_sharded_tensor(in, theirs, whole);
 }
 
-/* ---- Hugging Face's writer, which gives offsets and no shapes: a whole ends with its shards ----
- */
+/* ---- Hugging Face's writer ---- */
 
+/* The files give no whole shape, so a tensor reaches as far as its shards do. */
 static maploc_status add_safetensor(joiner *in, maploc_value *root, const ml_child *child,
                                     const ml_json *offsets) {
     const ml_saved_tensor *view = child->value->tensor;

@@ -22,8 +22,8 @@ maploc_status ml_tree_add(ml_tree *tree, maploc_value *parent, ml_child child,
 maploc_status ml_tree_put(ml_tree *tree, maploc_value *root, maploc_value *const *keys,
                           size_t count, maploc_value *value);
 
-/* Sees two values at one path; they are the same where only the second tree has that path. It sets
- * `taken` for those that are not to be looked into. */
+/* Is called for the two trees' values at each path. Where only the second tree has the path, its
+ * value is given twice. Set `taken` to keep their children from being merged. */
 typedef maploc_status (*ml_meet_fn)(maploc_value *ours, maploc_value *theirs, const char *path,
                                     bool *taken, void *user);
 

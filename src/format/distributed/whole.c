@@ -1,11 +1,14 @@
-/* Give each position x along dimension d a secret number h(d, x), and a box the weight
+/* That the shards cover the tensor exactly once is proved without visiting its elements, or
+ * comparing every pair of shards.
+ *
+ * Give each position x along dimension d a secret number h(d, x), and a box the weight
  *
  *     the product over d of h(d, end) - h(d, start), modulo a prime.
  *
- * Cutting a box in two splits its weight, so a box weighs the sum of its elements, and these weigh
- * at random. Shards therefore weigh as much as a region just if they cover it once, but for a
- * chance near 2^-55 that a file cannot steer. Halving a region that fails leads to one bad element.
- */
+ * Cutting a box in two splits its weight, so a box weighs the sum of its elements, whose weights
+ * are random. So the shards' weights add up to a region's only if they cover it exactly once, but
+ * for a chance near 2^-55 that a file cannot steer. Halving a region that fails leads to one bad
+ * element, which the error names. */
 #include "format/distributed/whole.h"
 
 #include "base/checked.h"

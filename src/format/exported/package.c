@@ -109,13 +109,13 @@ maploc_status ml_package_parse(ml_zip *zip, size_t entry, const ml_limits *limit
     size_t length;
     ML_TRY(ml_zip_load(zip, entry, &text, &length, error));
     snprintf(what, sizeof what, "%s", ml_zip_name(zip, entry));
-    /* White space in its place keeps the spans true. */
+    /* Blanks a byte order mark. To cut it off would shift the positions that remap edits. */
     memset(text, ' ', ml_json_mark_length(text, length));
     ml_reading alone = {.limits = *limits};
     alone.limits.spent[ML_LIMIT_VALUES] = 0;
     maploc_status status = ml_json_read_text(&alone, text, length, what, arena, json, error);
     free(text);
-    if (status != MAPLOC_OK) error->position = -1; /* it is none of the file's */
+    if (status != MAPLOC_OK) error->position = -1; /* it counts in the entry, not in the file */
     return status;
 }
 
