@@ -62,7 +62,10 @@ void show_model(const maploc_checkpoint *model) {
         uint32_t crc32;
         show_tensor(tensor);
         if (maploc_digest(tensor, &crc32, NULL) == MAPLOC_OK) printf("crc32 %08" PRIx32, crc32);
-        if (tensor->fallback_reason) printf("  fell back: %s", tensor->fallback_reason);
+        if (tensor->fallback_reason) {
+            printf("  fell back: ");
+            show_text(tensor->fallback_reason, 0); /* it may quote a tag */
+        }
         printf("\n");
     }
 }

@@ -80,6 +80,15 @@ class Placement(ExampleTest):
         text = self.check("config_fallback", BUNDLED, everything_on("cuda:1"), EXAMPLES / "config_fallback.json")
         self.assertEqual(len(re.findall("fell back: .*cuda:1", text)), 0 if GPUS else 4)
 
+    def test_a_tag_that_falls_back_does_not_steer_the_terminal(self):
+        with zipfile.ZipFile(BUNDLED) as old, zipfile.ZipFile(self.folder / "tags.pt", "w") as new:
+            for name in old.namelist():
+                new.writestr(name, old.read(name).replace(b"cuda:0", b"\x1b[31mx"))
+        (self.folder / "site.json").write_text('{"fallback": "cpu"}')
+        text = self.run_example("config_fallback", self.folder / "tags.pt", self.folder / "site.json").stdout
+        self.assertIn("fell back: ?[31mx is not present", text)
+        self.assertNotIn("\x1b", text)
+
     def test_config_with_a_wrong_key(self):
         (self.folder / "site.json").write_text('{"map_location": "cpu", "fall_back": "cpu"}')
         result = self.run_example("config_fallback", BUNDLED, self.folder / "site.json", status=1)
