@@ -1,6 +1,5 @@
 /* Loads new weights straight into an engine's fused q, k and v matrix. A load that fails half-way
  * leaves its target undefined, so the engine fills a spare matrix and swaps on success. */
-#include "common/expect.h"
 #include "common/show.h"
 
 #include <stdio.h>
@@ -14,31 +13,35 @@ typedef struct fused {
     float part[PARTS][WIDTH][WIDTH];
 } fused;
 
-static const int64_t square[] = {WIDTH, WIDTH};
-static const maploc_expected parts[PARTS] = {
-    {.name = "layers.0.q_proj.weight", .ndim = 2, .shape = square},
-    {.name = "layers.0.k_proj.weight", .ndim = 2, .shape = square},
-    {.name = "layers.0.v_proj.weight", .ndim = 2, .shape = square},
-};
+static const char *const names[PARTS] = {"layers.0.q_proj.weight", "layers.0.k_proj.weight",
+                                         "layers.0.v_proj.weight"};
 
 static bool reload(fused *qkv, const char *path) {
     maploc_policy *policy = maploc_policy_new();
     if (!policy) return false;
     for (size_t i = 0; i < PARTS; i++) {
-        /* For a matrix in GPU memory, set .device too. */
+        /* For a matrix in GPU memory, set .device too. Without .shape, a smaller tensor would be
+         * taken, and would fill only a part. */
         maploc_binding binding = {.size = sizeof binding,
                                   .data = qkv->part[i],
                                   .capacity = sizeof qkv->part[i],
-                                  .dtype = MAPLOC_FLOAT32};
-        maploc_policy_bind(policy, parts[i].name, &binding, 0);
-        maploc_policy_only(policy, parts[i].name, 0);
+                                  .dtype = MAPLOC_FLOAT32,
+                                  .shape = (const int64_t[]){WIDTH, WIDTH},
+                                  .ndim = 2};
+        maploc_policy_bind(policy, names[i], &binding, 0);
+        maploc_policy_only(policy, names[i], 0);
     }
-    /* A binding takes any tensor that fits, so the shapes are checked too. */
-    maploc_checkpoint *model = load_expecting(path, maploc_map_none(), policy, parts, PARTS);
-    bool loaded = model != NULL;
-    maploc_close(model); /* the weights stay: the memory is the engine's */
+    maploc_options options = MAPLOC_OPTIONS_INIT;
+    options.policy = policy;
+    maploc_error error;
+    maploc_checkpoint *model = maploc_load(path, maploc_map_none(), &options, &error);
     maploc_policy_free(policy);
-    return loaded;
+    if (!model) {
+        show_error(&error);
+        return false;
+    }
+    maploc_close(model); /* the weights stay: the memory is the engine's */
+    return true;
 }
 
 /* Multiplies the input 0, 1, 2... by the matrix, and prints the sums of q, k and v. */
