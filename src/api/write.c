@@ -23,9 +23,8 @@ maploc_report *maploc_convert(const maploc_index *index, const char *out_path, m
                               maploc_error *error) {
     call made = {0};
     error = ml_error_begin(error, &made.spare);
-    maploc_status status = index ? begin(&made, out_path, output, options, error)
-                                 : ml_fail(error, MAPLOC_ERROR_ARGUMENT,
-                                           "the index is NULL; get one from maploc_open");
+    maploc_status status = ml_require_index(index, error);
+    if (status == MAPLOC_OK) status = begin(&made, out_path, output, options, error);
     if (status != MAPLOC_OK) return ml_write_end(&made.job, status);
     status = ml_convert_index(&made.job, index, map, &made.facts, error);
     if (status != MAPLOC_OK) ml_error_in_file(error, index->catalog->name);

@@ -13,8 +13,7 @@ enum {
     TABLE_BYTES = 1024 /* the facts that we want stand at the top */
 };
 
-/* The value of "KEY : value" in one of Linux's tables, kept in `table`; NULL where there is none.
- */
+/* The value of "KEY : value" in a file of /proc, which is read into `table`; or NULL. */
 static const char *system_fact(const char *path, const char *key, char table[TABLE_BYTES]) {
     ml_os_read_text(path, table, TABLE_BYTES);
     char *line = strstr(table, key);

@@ -1,5 +1,4 @@
-/* The last stage: a draft's tensors and devices become the plan's, which is immutable from then on.
- */
+/* The last stage: a draft's tensors and devices become the plan's, which then never changes. */
 #include "plan/draft.h"
 
 #include "base/checked.h"

@@ -68,13 +68,13 @@ class Case:
 
     def view(self, base):
         """Any strides that fit in the storage: transposed, stepped, repeating or overlapping."""
-        room = base.untyped_storage().nbytes() // base.element_size()
+        capacity = base.untyped_storage().nbytes() // base.element_size()
         for _ in range(20):
             shape = self.shape()
             stride = [self.choice([0, 1, 1, 2, 3, 5, 12]) for _ in shape]
             span = 1 + sum(max(length - 1, 0) * step for length, step in zip(shape, stride, strict=True))
-            if span <= room:
-                return base.as_strided(shape, stride, self.random.randint(0, room - span))
+            if span <= capacity:
+                return base.as_strided(shape, stride, self.random.randint(0, capacity - span))
         return base
 
     def special(self):

@@ -16,8 +16,7 @@ const char *find_subscript(const char *text);
 /* Fills one stretch for each of the tensor's dimensions. Slices are clipped, as in Python. */
 outcome read_subscript(const char *subscript, const maploc_tensor *tensor, stretch *stretches);
 
-/* Counts the elements from this one on, in row-major order, that are all taken or all passed over.
- */
+/* How many elements from this one on, in row-major order, are all taken or all passed over. */
 uint64_t run_of_elements(const maploc_tensor *tensor, const stretch *stretches, uint64_t element,
                          bool *taken);
 

@@ -28,8 +28,8 @@ typedef struct listing {
     size_t device_count;
 } listing;
 
-/* The caller frees these with listing_free. `choice` is NULL, or a plan that only leaves some out.
- */
+/* The caller frees each with listing_free. `choice` is NULL for all of the index, or a plan without
+ * renames, whose tensors alone are listed. */
 listing list_index(const maploc_index *index, const maploc_plan *choice);
 listing list_plan(const maploc_plan *plan);
 listing list_checkpoint(const maploc_checkpoint *model);

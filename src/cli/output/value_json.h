@@ -5,8 +5,8 @@
 #include <maploc/maploc.h>
 
 /* JSON spells out a shared value wherever it stands, so a small file can hold a vast output. False
- * where that would be far more than the value itself; the time follows the value, not the output.
- */
+ * where the output would be far larger than the value. Telling that takes time in line with the
+ * value, not with the output. */
 bool is_printable(const maploc_value *value);
 
 /* To standard output, on one line. */

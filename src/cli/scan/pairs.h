@@ -8,8 +8,7 @@
 typedef struct pair {
     const maploc_tensor *a, *b; /* one is NULL where that side lacks the name */
     size_t position;
-    /* Whose `found` holds its result: itself, or a pair that is tied to it. NULL if it is not read.
-     */
+    /* The pair whose `found` has its result: itself, or one tied to it. NULL if unread. */
     const struct pair *read_as;
     difference found;
 } pair;

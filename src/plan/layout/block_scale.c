@@ -118,9 +118,9 @@ maploc_status ml_block_scale_narrow(ml_draft *draft, ml_deriver *derive, const m
     return give(draft, made, expected, scale->block);
 }
 
-/* A part's scale, if it has blocks of this shape; else NULL. That of a weight which is a single
- * block cannot be told from one for the whole tensor, except by the weights that it is joined with.
- */
+/* A part's scale, if it has blocks of this shape; else NULL. A weight that is a single block seems
+ * to have one scale for the whole tensor. Only the weights that it is joined with show that this is
+ * a block scale. */
 static maploc_status find_scale_with(ml_draft *draft, const ml_entry *part, const int64_t *block,
                                      const ml_entry **found) {
     const ml_block_scale *own;

@@ -1,6 +1,6 @@
-/* The stage that runs a policy's layout. Each step is a pass over the listing, and leaves the
- * listing for the next. No step reads or moves a byte: each only says which pieces make a tensor.
- */
+/* The stage that runs a policy's layout. Each step is a pass over the listing, and leaves a new
+ * listing for the next. No step reads or moves a byte: each only says which pieces make up a
+ * tensor. */
 #include "plan/layout/pass.h"
 
 #include <assert.h>
