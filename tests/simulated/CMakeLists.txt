@@ -17,6 +17,7 @@ if(TARGET maploc_program AND NOT CMAKE_CROSSCOMPILING)
   # Built as without libcurl, so that this is tested too.
   add_executable(maploc_simulated ${sources} ${PROJECT_SOURCE_DIR}/src/remote/absent.c
                  ${PROJECT_SOURCE_DIR}/src/remote/location.c)
+  target_include_directories(maploc_simulated PRIVATE ${PROJECT_SOURCE_DIR}/src/cli)
   target_link_libraries(maploc_simulated PRIVATE maploc_internal simulated_cuda)
   add_test(NAME simulated_program
            COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/program.py
