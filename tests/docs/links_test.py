@@ -30,6 +30,16 @@ class Links(unittest.TestCase):
                 if anchor:
                     self.assertIn(anchor, anchors(target))
 
+    def test_the_readme_leads_to_every_page(self):
+        linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", prose(ROOT / "README.md")))
+        self.assertEqual(linked, {page.name for page in ROOT.glob("docs/*.md")})
+
+    def test_pages_that_the_headers_and_the_man_page_name_exist(self):
+        files = [ROOT / "docs/maploc.1", *ROOT.glob("include/**/*.h*")]
+        named = {page for file in files for page in re.findall(r"docs/[\w-]+\.md", file.read_text(encoding="utf-8"))}
+        self.assertTrue(named)
+        self.assertEqual([page for page in named if not (ROOT / page).exists()], [])
+
 
 if __name__ == "__main__":
     unittest.main()
