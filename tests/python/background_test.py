@@ -267,3 +267,16 @@ class Endings(Case):
             loading = start()
             reached.wait()
         """)
+
+    def test_the_interpreter_ends_while_a_server_is_silent(self):
+        gate = Gate()
+        self.addCleanup(gate.opened.set)
+        with serving(self.data, lambda first, last: first <= self.last <= last and gate()) as url:
+            self.run_script(f"""
+            def at_last():
+                try:
+                    loading.wait("layers.2", timeout=0)
+                except maploc.Error as error:
+                    assert error.code == "cancelled"
+            loading = maploc.start({url!r}, framework="dlpack")
+            """)

@@ -23,6 +23,7 @@ from ._placement import MapLocation, Placement, Policy, plain_policy
 from ._source import FileLike, Source
 
 _SECONDS_BETWEEN_LOOKS = 0.05  # for Ctrl-C
+_loadings: "weakref.WeakSet[Loading]" = weakref.WeakSet()
 
 
 class _Keeper(threading.Thread):
@@ -54,9 +55,11 @@ class _Keeper(threading.Thread):
 
 
 @atexit.register
-def _stop_keepers() -> None:
-    """After this, no other thread can run Python code."""
-    for thread in threading.enumerate():
+def _cancel_all() -> None:
+    """After this, no other thread can run Python code, and the libraries that a load uses are cleaned up."""
+    for loading in [*_loadings]:
+        loading.cancel()
+    for thread in threading.enumerate():  # those of collected loads too
         if isinstance(thread, _Keeper) and thread.is_alive():
             thread.stop()
 
@@ -104,6 +107,7 @@ class Loading(Mapping[str, Any]):
             held.keeper = _Keeper(started)
             held.keeper.start()
         self._held: _Held | None = held
+        _loadings.add(self)
         first = {name: position for position, name in reversed([*enumerate(names)])}
         self._positions = {name: first[name] for name in weights_among(names, saved)}
         self._sorted_names = sorted(self._positions)
