@@ -14,7 +14,7 @@ enum {
     NEIGHBOURS_BYTES = 2 * ML_KIB
 };
 
-/* What has become of an entry's header. */
+/* What is known of an entry's own header, which stands before its data. */
 typedef struct header {
     uint32_t nbytes; /* 0 until it has been read */
     bool deferred;   /* a predicted record was given out, whose user reads it */
@@ -24,7 +24,7 @@ struct ml_zip {
     ml_limits *limits;
     maploc_verify verify;
     ml_arena arena;
-    ml_zip_directory own; /* empty where it was opened with one */
+    ml_zip_directory own; /* empty if it was opened with a kept directory */
     const ml_zip_entry *entries;
     header *headers;
     size_t count;
@@ -33,9 +33,10 @@ struct ml_zip {
     ml_table named;   /* entries by their names within the folder, but for the numbered ones */
     size_t *numbered; /* for each N below `count`: 0, or one more than the entry "data/N" */
 
-    bool predictable;         /* by the directory, and no header has said otherwise */
-    bool borne_out;           /* a header has been read that was as predicted */
-    ml_lookahead end, window; /* on the directory and what precedes it; on other headers */
+    bool predictable;    /* see predict.h; false once a header has differed from its prediction */
+    bool confirmed;      /* a header has been read that was as predicted */
+    ml_lookahead end;    /* on the directory, and the entries just before it */
+    ml_lookahead window; /* on any other header */
 };
 
 maploc_status ml_zip_open_with(const ml_zip_directory *kept, const ml_source *source,
@@ -47,9 +48,7 @@ maploc_status ml_zip_open_with(const ml_zip_directory *kept, const ml_source *so
     made->verify = verify;
     made->end.source = made->window.source = source;
     ml_zip_directory *own = &made->own;
-    maploc_status status =
-        kept ? MAPLOC_OK
-             : ml_zip_read_directory(&made->end, &own->arena, &own->entries, &own->count, error);
+    maploc_status status = kept ? MAPLOC_OK : ml_zip_read_directory(&made->end, own, error);
     made->entries = (kept ? kept : own)->entries;
     made->count = (kept ? kept : own)->count;
     if (status == MAPLOC_OK && !(made->headers = ML_NEW(&made->arena, header, made->count)))
@@ -128,7 +127,7 @@ static const char *find_outermost(const ml_zip *zip, const char *leaf) {
     return outermost;
 }
 
-/* Nearly all entries have such a name, and an array finds them far sooner than a table. */
+/* NULL unless the name is "data/N". Nearly all are, and an array is far faster than a table. */
 static size_t *numbered_slot(const ml_zip *zip, const char *name) {
     if (!zip->numbered || strncmp(name, "data/", strlen("data/")) != 0) return NULL;
     const char *first = name + strlen("data/"), *at = first;
@@ -244,7 +243,7 @@ static maploc_status check_name(ml_zip *zip, const ml_zip_entry *entry, size_t l
     return fail_entry(entry, "is damaged: its own header gives it another name", error);
 }
 
-/* 0 where there is no prediction. The last entry has no neighbour to be told by. */
+/* The length of the entry's header, or 0. It follows from the next entry, so the last has none. */
 static size_t predict(const ml_zip *zip, size_t entry) {
     bool possible = zip->predictable && entry + 1 < zip->count;
     return possible ? ml_zip_predict_header_bytes(&zip->entries[entry]) : 0;
@@ -253,7 +252,7 @@ static size_t predict(const ml_zip *zip, size_t entry) {
 static void note_header(ml_zip *zip, size_t entry, size_t nbytes) {
     zip->headers[entry].nbytes = (uint32_t)nbytes;
     size_t predicted = predict(zip, entry);
-    if (predicted) zip->predictable = zip->borne_out = predicted == nbytes;
+    if (predicted) zip->predictable = zip->confirmed = predicted == nbytes;
 }
 
 static maploc_status read_header(ml_zip *zip, size_t entry, maploc_error *error) {
@@ -309,7 +308,7 @@ maploc_status ml_zip_record(ml_zip *zip, size_t entry, ml_record *record, maploc
 
 maploc_status ml_zip_predict_record(ml_zip *zip, size_t entry, ml_record *record,
                                     maploc_error *error) {
-    ML_TRY(make_record(zip, entry, zip->borne_out ? predict(zip, entry) : 0, record, error));
+    ML_TRY(make_record(zip, entry, zip->confirmed ? predict(zip, entry) : 0, record, error));
     zip->headers[entry].deferred = record->header_bytes > 0;
     return MAPLOC_OK;
 }

@@ -1,4 +1,5 @@
-/* A zip archive's entries by name, and as records. It knows no format. For one thread. */
+/* A zip archive's entries by name, and as records. It knows nothing of checkpoints. One thread at a
+ * time may use an archive. */
 #ifndef ML_FORMAT_ZIP_H
 #define ML_FORMAT_ZIP_H
 
@@ -11,15 +12,17 @@ maploc_status ml_zip_open(const ml_source *source, ml_limits *limits, maploc_ver
                           ml_zip **zip, maploc_error *error);
 void ml_zip_close(ml_zip *zip);
 
-/* Opening is mostly libzip's reading of the directory. So the first of these closes the archive but
- * for that, and the second opens the same source with it, which must then outlast the archive.
- * With NULL for it, that is ml_zip_open. */
+/* Closes the archive and hands over its directory, whose reading is most of the cost of opening. */
 void ml_zip_close_to_directory(ml_zip *zip, ml_zip_directory *kept);
+
+/* ml_zip_open with the directory that was kept of the same source, or NULL to read it. `kept` must
+ * outlast the archive. */
 maploc_status ml_zip_open_with(const ml_zip_directory *kept, const ml_source *source,
                                ml_limits *limits, maploc_verify verify, ml_zip **zip,
                                maploc_error *error);
 
-/* Opens the archive of an index whose format has a landmark once more, within its folder. */
+/* Opens an index's archive once more, and enters the folder of the entry that its format is told
+ * by, such as "data.pkl". */
 maploc_status ml_index_open_zip(const maploc_index *index, ml_limits *limits, maploc_verify verify,
                                 ml_zip **zip, maploc_error *error);
 
@@ -52,8 +55,8 @@ maploc_status ml_zip_record(ml_zip *zip, size_t entry, ml_record *record, maploc
 maploc_status ml_zip_predict_record(ml_zip *zip, size_t entry, ml_record *record,
                                     maploc_error *error);
 
-/* Holds the name of each entry that has been neither read nor predicted against the one in its own
- * header, unless verification is off. */
+/* Compares each entry's name in the directory with the one in its own header, unless verification
+ * is off. Entries that were predicted are left to whoever reads them. */
 maploc_status ml_zip_check_names(ml_zip *zip, maploc_error *error);
 
 /* Reads an entry of at most max_pickle_bytes, and verifies its CRC unless verification is off. The

@@ -60,9 +60,11 @@ static int64_t read_and_fork(void *buffer, size_t nbytes, uint64_t offset, void 
     return (int64_t)nbytes;
 }
 
-/* Its directory is so large that libzip asks for more while it opens it. */
+/* The byte after its end has libzip read the directory whole, and that is so large that libzip asks
+ * for more while it opens it. */
 static void a_reader_may_fork(void **state) {
     bytes file = lay_out((laid_out){.count = 2000, .length = 1});
+    bytes_add(&file, "x", 1);
     maploc_reader reader = {
         .size = sizeof reader, .nbytes = file.size, .read = read_and_fork, .user = &file};
     maploc_error error;

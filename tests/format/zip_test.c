@@ -218,7 +218,8 @@ static void flag_as_utf8(bytes file) {
     }
 }
 
-/* libzip reads a directory of over 64 KiB in another way than a small one. */
+/* A byte after the end has libzip read the directory whole, which it does in another way for one of
+ * over 64 KiB than for a small one. */
 static void names_need_not_be_the_utf8_that_they_are_flagged_as(void **state) {
     const laid_out files[] = {{.count = 2, .length = 4, .folder = "mod\xe8le"},
                               {.count = 2, .length = 4, .folder = "\xc4\xa3\xd0\xcd"},
@@ -230,6 +231,7 @@ static void names_need_not_be_the_utf8_that_they_are_flagged_as(void **state) {
         maploc_report *report = remap(file, &out, &error);
         assert_made(report, error);
         maploc_report_free(report);
+        bytes_add(&file, "x", 1);
         reads_for(file, files[i]);
         reads_for(out, files[i]);
     }

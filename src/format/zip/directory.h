@@ -27,9 +27,9 @@ typedef struct ml_zip_directory {
     size_t count;
 } ml_zip_directory;
 
-/* The entries and their names lie in the arena. Afterwards `window` mostly still holds the bytes
- * before the directory, where PyTorch puts its last small entries. */
-maploc_status ml_zip_read_directory(ml_lookahead *window, ml_arena *arena, ml_zip_entry **entries,
-                                    size_t *count, maploc_error *error);
+/* `directory` starts zeroed, and its arena must be freed after a failure too. Afterwards `window`
+ * mostly still holds the bytes before the directory, where PyTorch puts its last small entries. */
+maploc_status ml_zip_read_directory(ml_lookahead *window, ml_zip_directory *directory,
+                                    maploc_error *error);
 
 #endif
