@@ -14,6 +14,21 @@ static size_t distance_to_multiple(const void *address, size_t multiple) {
     return ml_round_up((uintptr_t)address, multiple) - (uintptr_t)address;
 }
 
+static void advise_huge(void *data, size_t nbytes) {
+#ifdef MADV_HUGEPAGE
+    madvise(data, nbytes, MADV_HUGEPAGE);
+#else
+    (void)data, (void)nbytes;
+#endif
+}
+
+void ml_pages_prefer_huge(void *data, size_t nbytes) {
+    size_t head = distance_to_multiple(data, ML_HUGE_PAGE_BYTES);
+    if (nbytes >= head + ML_HUGE_PAGE_BYTES)
+        advise_huge((unsigned char *)data + head,
+                    (nbytes - head) / ML_HUGE_PAGE_BYTES * ML_HUGE_PAGE_BYTES);
+}
+
 void *ml_pages_allocate(size_t nbytes) {
     if (nbytes < ML_SMALLEST_PAGED_BYTES) {
         void *data;
@@ -27,9 +42,7 @@ void *ml_pages_allocate(size_t nbytes) {
     size_t head = distance_to_multiple(mapped, ML_HUGE_PAGE_BYTES);
     if (head) munmap(mapped, head);
     munmap(mapped + head + kept, ML_HUGE_PAGE_BYTES - head);
-#ifdef MADV_HUGEPAGE
-    madvise(mapped + head, kept, MADV_HUGEPAGE);
-#endif
+    advise_huge(mapped + head, kept);
     return mapped + head;
 }
 

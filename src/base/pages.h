@@ -26,6 +26,10 @@ void ml_pages_free(void *data, size_t nbytes);
 void *ml_zeroed_allocate(size_t nbytes);
 void ml_zeroed_free(void *data, size_t nbytes);
 
+/* The same saving for memory from malloc that is about to be filled. Only huge pages that lie
+ * wholly inside it are asked for. */
+void ml_pages_prefer_huge(void *data, size_t nbytes);
+
 size_t ml_page_bytes(void);
 
 /* Keeps the kernel from filling holes again to make huge pages of their edges. It is for a whole

@@ -1,6 +1,7 @@
 #include "base/vector.h"
 
 #include "base/checked.h"
+#include "base/pages.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,8 @@ bool ml_vector_grow(void *items_address, size_t *capacity, size_t count, size_t 
     memcpy(&items, items_address, sizeof items);
     items = realloc(items, nbytes);
     if (!items) return false;
+    /* Not for one that keeps growing: after such advice, realloc has to copy it. */
+    if (*capacity == 0) ml_pages_prefer_huge(items, nbytes);
     memcpy(items_address, &items, sizeof items);
     *capacity = wanted;
     return true;

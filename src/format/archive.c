@@ -142,6 +142,9 @@ static maploc_status add_constants(archive *in, maploc_value *module, maploc_err
 }
 
 static maploc_status read_contents(archive *in, ml_contents *contents, maploc_error *error) {
+    /* Nearly every entry is a storage. */
+    if (!ML_RESERVE(&in->reading->catalog->storages, ml_zip_count(in->zip)))
+        return ml_fail_memory(error);
     ML_TRY(ml_archive_is_swapped(in->zip, &in->swapped, error));
     ML_TRY(read_pickle(in, "data.pkl", &contents->root, error));
     return in->script ? add_constants(in, contents->root, error) : MAPLOC_OK;

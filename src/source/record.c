@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "base/crc32.h"
 #include "base/error.h"
+#include "base/pages.h"
 #include "source/zip_header.h"
 #include "source/zstd.h"
 
@@ -218,6 +219,7 @@ maploc_status ml_record_load(const ml_record *record, char **contents, maploc_er
     *contents = NULL;
     unsigned char *memory = malloc(ml_add_saturating(record->size, record->header_bytes + 1U));
     if (!memory) return ml_fail_memory(error);
+    ml_pages_prefer_huge(memory, record->size);
     maploc_status status = read_whole(record, memory, error);
     if (status != MAPLOC_OK) {
         free(memory);
