@@ -46,7 +46,7 @@ typedef struct ml_json {
     };
 } ml_json;
 
-/* Each has another way out. */
+/* Told apart, since the advice to the user differs. */
 typedef enum ml_json_fault {
     ML_JSON_MALFORMED,
     ML_JSON_TRUNCATED,

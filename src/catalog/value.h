@@ -19,8 +19,7 @@ typedef struct ml_scalars {
 struct maploc_value {
     uint8_t type;   /* a maploc_value_type */
     bool layer : 1; /* an object that is a module: its class is the layer of the tensors below */
-    bool
-        aside : 1; /* a function with what it is bound to: it names only tensors that lack a name */
+    bool aside : 1; /* a bound function: a path through it names only tensors that lack a name */
     bool named : 1; /* a tensor that has a name */
     bool flat : 1;  /* a list whose items are in `scalars`, and are no children */
     uint8_t walk;   /* scratch for the walk that names tensors */

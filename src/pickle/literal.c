@@ -30,7 +30,7 @@ static ml_node *new_int(ml_graph *graph, int64_t integer) {
 }
 
 static ml_node *new_bool(ml_graph *graph, bool truth) {
-    return shared(graph, &graph->constants[1 + truth], ML_NODE_BOOL, truth);
+    return shared(graph, &graph->bools[truth], ML_NODE_BOOL, truth);
 }
 
 /* A node whose text the caller writes through `*out`. */
@@ -237,7 +237,7 @@ static maploc_status string_from_line(ml_graph *graph, const ml_opcode *opcode, 
 maploc_status ml_literal(ml_graph *graph, const ml_opcode *opcode, bool lasting, ml_node **node,
                          maploc_error *error) {
     switch (opcode->code) {
-    case ML_OP_NONE: *node = shared(graph, &graph->constants[0], ML_NODE_NONE, 0); break;
+    case ML_OP_NONE: *node = shared(graph, &graph->none, ML_NODE_NONE, 0); break;
     case ML_OP_NEWTRUE:
     case ML_OP_NEWFALSE: *node = new_bool(graph, opcode->code == ML_OP_NEWTRUE); break;
     case ML_OP_BININT:

@@ -19,7 +19,8 @@ typedef struct machine {
     ML_VECTOR(size_t) marks;
     size_t floor; /* the newest mark */
 
-    /* Python numbers its memo from 0 on. Indices far beyond cost a table slot, not their size. */
+    /* Python numbers its memo from 0 on. An index far beyond the rest goes through a table, so that
+     * a file cannot make the array huge. */
     ML_VECTOR(ml_node *) memo;
     ML_VECTOR(ml_node *) far_memo;
     ml_table far_indices;
@@ -156,7 +157,7 @@ static maploc_status container(machine *m, ml_node_kind kind, size_t count) {
     ML_TRY(require(m, count));
     if (kind == ML_NODE_DICT && count % 2) return damaged(m, "a key has no value");
     if (kind != ML_NODE_TUPLE || count > 0) return push(m, take_container(m, kind, count));
-    ml_node **empty = &m->graph->constants[3];
+    ml_node **empty = &m->graph->empty_tuple;
     if (!*empty) *empty = take_container(m, kind, 0);
     return push(m, *empty);
 }

@@ -89,7 +89,9 @@ typedef struct ml_graph {
     ML_VECTOR(ml_node *) events;
     ML_VECTOR(ml_added_string) added_strings;
     ml_arena arena;
-    ml_node *small_ints[256], *constants[4]; /* shared by all their uses */
+
+    /* Nodes that all their uses share. */
+    ml_node *small_ints[256], *none, *bools[2], *empty_tuple;
 } ml_graph;
 
 /* Runs one pickle up to its STOP, and leaves the input after it. An error has the position. */

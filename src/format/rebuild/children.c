@@ -2,7 +2,8 @@
  * way, so that no tensor goes missing:
  *
  *   items that were set or appended    by key or position
- *   a state that is a dict             by attribute; a module's three levels are left out
+ *   a state that is a dict             by attribute; _parameters, _buffers and _modules add no
+ *                                      step to a name
  *   a state that is a tuple or a list  by position, but for the pair of attributes and slots
  *   any other state                    "state"
  *   arguments                          by position, or under "args" where positions are taken

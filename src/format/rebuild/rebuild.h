@@ -27,8 +27,11 @@ typedef struct ml_recipe {
     ml_node *state;
 } ml_recipe;
 
+/* Where a key last stood, so that one that comes twice in a dict is found without a table for each.
+ */
 typedef struct ml_key_use {
-    size_t dict, position; /* where the key last stood */
+    size_t dict;     /* counted from 1, as `dict_count` does */
+    size_t position; /* in `children` */
 } ml_key_use;
 
 typedef struct ml_rebuild ml_rebuild;
@@ -43,14 +46,14 @@ struct ml_rebuild {
     const ml_source *source;          /* that streams come from */
     ml_persistent_fn persistent;      /* NULL where the format has no persistent ids */
     void *user;                       /* for it */
-    const maploc_value *tensor_table; /* of the model.json layout, whose pickle counts on it */
+    const maploc_value *tensor_table; /* of a model.json archive, whose pickle indexes it */
 
-    ml_graph graph; /* its arena serves as scratch memory */
-    const char *last_tag;
-    ML_VECTOR(int64_t) dims;
-    ML_VECTOR(ml_recipe) recipes;
-    ML_VECTOR(ml_child) children;
-    ml_table string_keys, int_keys; /* to `key_uses` */
+    ml_graph graph;               /* its arena serves as scratch memory */
+    const char *last_tag;         /* the latest device tag, which the next storage mostly shares */
+    ML_VECTOR(int64_t) dims;      /* the shape and strides of the tensor at hand */
+    ML_VECTOR(ml_recipe) recipes; /* of values that are yet to get their children */
+    ML_VECTOR(ml_child) children; /* of the value at hand */
+    ml_table string_keys, int_keys; /* from a dict's key to its place in `key_uses` */
     ML_VECTOR(ml_key_use) key_uses;
     size_t dict_count;
 };
@@ -98,7 +101,7 @@ static inline maploc_status ml_rebuild_spend(ml_rebuild *rebuild, ml_limit limit
     return ml_limit_spend(&rebuild->reading->limits, limit, amount, rebuild->error);
 }
 
-/* For the result of an allocation. */
+/* The error for no memory if `made`, the result of an allocation, is NULL. */
 static inline maploc_status ml_rebuild_made(ml_rebuild *rebuild, const void *made) {
     return made ? MAPLOC_OK : ml_fail_memory(rebuild->error);
 }
