@@ -1,191 +1,184 @@
-"""Runs libmaploc, its peers and the floor in turn, and prints the results as Markdown tables."""
+"""Runs libmaploc, its peers and the floor in turn, saves their times, and prints them as Markdown tables."""
 
 import argparse
 import json
 import math
 import os
-import platform
-import re
-import subprocess
+import signal
 import sys
 import time
+import traceback
 from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 
 import convert_rows
 import distributed_rows
+import forks
 import gpu_rows
 import layout_rows
+import load_rows
+import machine
 import python_rows
 import remote_rows
-import rows as cpu_rows
+import scale_rows
 import shell_rows
-from chart import chart
-from contenders import Unmeasured
-from gpu_rows import STAGING_MIB, THREADS, GpuRows
-from rows import CPUS, MIB, Row, Rows, Target, within
-from scale import print_scale
+from report import Report
+from rows import Row, within
 
-KEYS = [*cpu_rows.KEYS, *convert_rows.KEYS, *layout_rows.KEYS, *distributed_rows.KEYS, *shell_rows.KEYS]
-KEYS += [*remote_rows.KEYS, *python_rows.KEYS, "scale", *gpu_rows.KEYS, "gpu_sweep"]
+# In the order in which they run. The S3 server lasts until the end, so no other row on the CPU follows it.
+MODULES = [load_rows, python_rows, convert_rows, shell_rows, layout_rows, distributed_rows, scale_rows]
+MODULES += [remote_rows, gpu_rows]
+MODULE_OF = {key: module for module in MODULES for key in module.KEYS}
+SWEEP = "gpu_sweep"
 NOISE = 1.05  # how much slower than another build still counts as no slower
-SIMULATED = "simulated"  # in place of each figure
+
+# How --seconds is shared out: about how long a key's rows take, against the usual ones.
+WEIGHTS = {"warm": 6, "cold": 3, "formats": 2, "many": 2, "python": 2, "ranks": 2, "scale": 2, "s3": 3}
 
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("programs", type=Path, help="the folder with the bench_* programs and maploc")
-    parser.add_argument("--folder", type=Path, required=True, help="for 9 GB of files, which are kept")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--rows", nargs="+", choices=KEYS, help="default: all that this machine can run")
-    parser.add_argument("--size", type=float, default=1, help="the share of the full files, from 0.03 on")
-    parser.add_argument("--against", type=Path, metavar="BUILD_DIR", help="also run that build's libmaploc.so")
-    parser.add_argument("--seconds", type=float, default=math.inf, help="run fewer rounds to end in this time")
-    parser.add_argument("--simulated", action="store_true", help="the GPU is not real: peers use the CPU; no figures")
-    parser.add_argument("--chart", type=Path, help="write the first row's chart to this SVG file")
+    add = parser.add_argument
+    add("programs", type=Path, help="the folder with the bench_* programs and maploc")
+    add("--folder", type=Path, required=True, help="for the files, which are made once and kept")
+    add("--rows", nargs="+", choices=[*MODULE_OF, SWEEP], metavar="ROW", help="of: %(choices)s")
+    add("--size", type=float, default=1, help="the share of the full files, from 0.03 on")
+    add("--rounds", type=int, default=sys.maxsize, help="run no contender more often than this")
+    add("--seconds", type=float, default=math.inf, help="run fewer rounds where needed to end in about this time")
+    add("--results", type=Path, help="the JSON file for the times; rows that it has already do not run again")
+    add("--page", type=Path, help="write the tables into this page, and the chart beside it")
+    add("--against", type=Path, metavar="BUILD_DIR", help="also run that build's libmaploc.so")
+    add("--no-fork", action="store_true", help="let each run of a peer import PyTorch itself")
+    add("--simulated", action="store_true", help="the GPU is not real: peers use the CPU; no figures")
+    only = parser.add_mutually_exclusive_group().add_argument
+    only("--prepare", action="store_true", help="only make the files")
+    only("--report", action="store_true", help="only print, or write the page, from --results")
     options = parser.parse_args()
     if options.against and not (options.against / "libmaploc.so.1").exists():
         parser.error(f"{options.against} has no libmaploc.so.1: build the target maploc there")
+    if options.report and not (options.results and options.results.exists()):
+        parser.error("--report needs --results with the file of an earlier run")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    options.programs = options.programs.resolve()
+    options.folder = (options.folder if options.size == 1 else options.folder / f"size-{options.size:g}").resolve()
+    options.results = options.results or options.folder / f"results-{time.strftime('%F-%H%M%S')}-{os.getpid()}.json"
     return options
 
 
 def find_gpu(programs: Path) -> str:
-    listed = subprocess.run([programs / "maploc", "devices", "--json"], capture_output=True, check=True).stdout
-    return next((each["name"] for each in json.loads(listed)["devices"] if each["device"] == "cuda:0"), "")
+    devices = json.loads(machine.output_of(programs / "maploc", "devices", "--json"))["devices"]
+    return next((each["name"] for each in devices if each["device"] == "cuda:0"), "")
 
 
-def installed(package: str) -> str:
-    try:
-        return f"{package} {metadata.version(package)}"
-    except metadata.PackageNotFoundError:
-        return f"no {package}"
-
-
-def hardware(gpu: str) -> str:
-    make = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") / 2**30
-    return (
-        f"{make[1] if make else platform.machine()}, {CPUS} CPUs, {memory:.0f} GiB, Linux {platform.release()}, "
-        f"{gpu or 'no GPU'}, {installed('torch')}, {installed('safetensors')}"
-    )
-
-
-def make_cpu_rows(programs: Path, folder: Path, size: float, keys: list[str]) -> list[Row]:
-    if not keys:
-        return []
-    if not (folder / "facts.json").exists():
-        subprocess.run([sys.executable, Path(__file__).with_name("files.py"), folder, str(size)], check=True)
-    maker = Rows(programs, folder, json.loads((folder / "facts.json").read_text()))
-    rows = [row for key in keys if key in cpu_rows.KEYS for row in getattr(maker, key)()]
-    return rows + [convert_rows.make_row(maker) for key in keys if key in convert_rows.KEYS]
-
-
-def add_other_build(row: Row, environment: dict[str, str]) -> None:
+def add_other_build(row: Row, build: Path) -> None:
     """The same program runs with the other library, so nothing else differs."""
-    for ours in [each for each in row.contenders if Path(each.command[0]).name == "bench_maploc"]:
-        other = replace(ours, label=f"{ours.label}, the other build", environment=environment, seconds=[])
+    environment = {"LD_LIBRARY_PATH": str(build.resolve())}
+    for ours in [each for each in row.contenders if str(each.command[0]).endswith("bench_maploc")]:
+        other = replace(ours, label=f"{ours.label}, the other build", environment=environment)
         row.contenders.append(other)
         row.targets.append(within(ours, [other], NOISE))
 
 
-def measure(row: Row, rounds: int, deadline: float, quiet: bool) -> None:
-    """Each round starts with another contender, so that none always follows the same one."""
+def make_rows(key: str, options: argparse.Namespace) -> list[Row]:
+    module = MODULE_OF[key]
+    more = [options.simulated] if module is gpu_rows else []
+    rows = list(module.make_rows(options.programs, options.folder, options.size, [key], *more))
+    for row in rows:
+        if options.against:
+            add_other_build(row, options.against)
+        for contender in row.contenders:
+            contender.runs = min(contender.runs, options.rounds)
+            contender.forked &= forks.is_possible() and not options.no_fork
+    return rows
+
+
+def measure(row: Row, seconds: float, quiet: bool) -> None:
+    """All contenders' runs are spread over the same time, and each round starts with another contender."""
     print(f"running: {row.title}", file=sys.stderr)
+    machine.keep_warm_only(path for contender in row.contenders for path in contender.files)
+    start, rounds = time.monotonic(), max(contender.runs for contender in row.contenders)
     for turn in range(rounds):
-        start, first = time.monotonic(), turn % len(row.contenders)
+        first = turn % len(row.contenders)
         for contender in row.contenders[first:] + row.contenders[:first]:
-            contender.measure()
-            result = contender.missing or ("ran" if quiet else f"{contender.seconds[-1] * 1000:.1f} ms")
-            print(f"  {contender.label}: {result}", file=sys.stderr)
-        if time.monotonic() + (time.monotonic() - start) > deadline:
+            if turn * contender.runs % rounds < contender.runs and not contender.missing:
+                contender.measure()
+        if (time.monotonic() - start) * (turn + 2) / (turn + 1) > seconds:
             break
+    for contender in row.contenders:
+        times = "ran" if quiet else " ".join(f"{each * 1000:.1f}" for each in contender.seconds) or "ran"
+        print(f"  {contender.label}: {contender.missing or times}", file=sys.stderr)
 
 
-def verdict(target: Target, simulated: bool) -> tuple[str, str]:
+def run_key(key: str, options: argparse.Namespace, seconds: float) -> dict:
+    """Whatever goes wrong ends only the rows of this key."""
+    start, records, failure = time.monotonic(), [], ""
     try:
-        measured, holds = target.judge()
-    except Unmeasured as why:
-        return str(why), "not measured"
-    return (SIMULATED, "not judged") if simulated else (measured, "yes" if holds else "**no**")
+        rows = make_rows(key, options)
+        for position, row in enumerate(rows):
+            measure(row, (start + seconds - time.monotonic()) / (len(rows) - position), options.simulated)
+            records.append(row.record())
+    except Exception as error:
+        traceback.print_exc()
+        failure = " ".join(f"{type(error).__name__}: {error}".replace("|", "/").split())
+    return {"rows": records, "failure": failure, "took": round(time.monotonic() - start)}
 
 
-def print_targets(rows: list[Row], simulated: bool) -> None:
-    print("| work | measured | target | holds |\n| --- | --- | --- | --- |")
-    for row in rows:
-        for position, target in enumerate(row.targets):
-            measured, holds = verdict(target, simulated)
-            print(f"| {'' if position else row.title} | {measured} | {target.wanted} | {holds} |")
-    print()
+def has_passed(saved: dict | None) -> bool:
+    if not saved or saved["failure"]:
+        return False
+    return not any(each["failed"] for row in saved["rows"] for each in row["contenders"])
 
 
-def print_times(rows: list[Row], simulated: bool) -> None:
-    print("| work | loader | runs | median, ms | fastest to slowest | peak, MiB |")
-    print("| --- | --- | --: | --: | --: | --: |")
-    for row in rows:
-        for each in row.contenders:
-            cells = [each.missing, "", ""]
-            if not each.missing:
-                spread = f"{min(each.seconds) * 1000:.1f} to {max(each.seconds) * 1000:.1f}"
-                cells = [f"{each.median * 1000:.1f}", spread, f"{each.peak / MIB:.0f}" if each.peak >= 0 else ""]
-                cells = [SIMULATED] * len(cells) if simulated else cells
-            title = row.title if each is row.contenders[0] else ""
-            print(f"| {title} | {each.label} | {len(each.seconds)} | {' | '.join(cells)} |")
-    print(flush=True)
+def run_keys(keys: list[str], options: argparse.Namespace, results: dict, gpu: str, deadline: float) -> None:
+    left = [key for key in keys if not has_passed(results["keys"].get(key))]
+    if left or not results["runs"]:
+        hardware = machine.describe_hardware(options.folder, gpu)
+        software = machine.describe_software(options.programs)
+        results["runs"].append({"hardware": hardware, "software": software, "date": time.strftime("%F")})
+    for position, key in enumerate(left):
+        weights = [WEIGHTS.get(each, 1) for each in left[position:]]
+        results["keys"][key] = run_key(key, options, (deadline - time.monotonic()) * weights[0] / sum(weights))
+        unfinished = options.results.with_suffix(".unfinished")
+        unfinished.write_text(json.dumps(results, indent=1))
+        unfinished.replace(options.results)
+        print(f"{key} took {results['keys'][key]['took']} s, and is saved in {options.results}", file=sys.stderr)
 
 
-def print_sweep(maker: GpuRows, cold: bool, seconds: float, simulated: bool) -> bool:
-    rates, failure = maker.sweep(cold, seconds)
-    cells = {key: SIMULATED if simulated else f"{rate / 1e9:.1f}" for key, rate in rates.items()}
-    columns = sorted(STAGING_MIB)
-    print(f"GB/s with a workspace, {maker.cache(cold)}. An empty cell was not reached.\n")
-    print("| threads |", " | ".join(f"{mib} MiB" if mib else "default staging" for mib in columns), "|")
-    print("| --- |" + " --: |" * len(columns))
-    for threads in sorted(THREADS):
-        print(f"| {threads or 'default'} |", " | ".join(cells.get((threads, mib), "") for mib in columns), "|")
-    print(f"\n**Failed:** {failure}\n" if failure else "", flush=True)
-    return not failure
+def read_results(options: argparse.Namespace) -> dict:
+    if not options.results.exists():
+        return {"size": options.size, "simulated": options.simulated, "runs": [], "keys": {}}
+    results = json.loads(options.results.read_text())
+    if not options.report and (results["size"], results["simulated"]) != (options.size, options.simulated):
+        raise SystemExit(f"{options.results} is of a run with another --size or --simulated: name a new file.")
+    return results
 
 
 def main() -> int:
     options = arguments()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the servers stop too
     deadline = time.monotonic() + options.seconds
-    programs, size, simulated = options.programs.resolve(), options.size, options.simulated
-    folder = options.folder if size == 1 else options.folder / f"size-{size:g}"
-    folder.mkdir(parents=True, exist_ok=True)
-    gpu = find_gpu(programs)
-    keys = options.rows or [key for key in KEYS if gpu or not key.startswith("gpu")]
-    other = {"LD_LIBRARY_PATH": str(options.against.resolve())} if options.against else None
+    options.folder.mkdir(parents=True, exist_ok=True)
+    gpu = find_gpu(options.programs)
+    keys = options.rows or [key for key in [*MODULE_OF, SWEEP] if gpu or not key.startswith("gpu")]
+    if not gpu and not options.report and any(key.startswith("gpu") for key in keys):
+        raise SystemExit("The GPU rows need a GPU: `maploc devices` says why there is none.")
+    sweeps, keys = SWEEP in keys and not options.report, [key for key in keys if key != SWEEP]
+    if options.prepare:
+        for key in keys:
+            make_rows(key, options)
+        return 0
 
-    rows = make_cpu_rows(programs, folder, size, [key for key in keys if key in (*cpu_rows.KEYS, *convert_rows.KEYS)])
-    rows += layout_rows.make_rows(programs, folder, size, keys)
-    rows += distributed_rows.make_rows(programs, folder, size, keys)
-    rows += shell_rows.make_rows(programs, folder, size, keys)
-    rows += remote_rows.make_rows(programs, folder, size, keys)
-    rows += python_rows.make_rows(programs, folder, size, keys)
-    if any(key.startswith("gpu") for key in keys):
-        if not gpu:
-            raise SystemExit("The GPU rows need a GPU: `maploc devices` says why there is none.")
-        on_gpu = GpuRows(programs, folder, size, "cpu" if simulated else "cuda")
-        rows += [row for key in keys if key in gpu_rows.KEYS for row in getattr(on_gpu, key)()]
-    for row in rows:
-        if other:
-            add_other_build(row, other)
-        measure(row, options.rounds, deadline, simulated)
-
-    print(f"{hardware(gpu)}\n", flush=True)
-    passed = not any(each.failed for row in rows for each in row.contenders)
-    if rows:
-        print_targets(rows, simulated)
-        print_times(rows, simulated)
-    if "scale" in keys:
-        print_scale(programs, options.folder, size, options.rounds, other)
-        print()
-    if "gpu_sweep" in keys:
-        passed &= print_sweep(on_gpu, False, (deadline - time.monotonic()) / 2, simulated)
-        passed &= print_sweep(on_gpu, True, deadline - time.monotonic(), simulated)
-    if options.chart and rows and passed and not simulated:
-        options.chart.write_text(chart(rows[0]))
+    results = read_results(options)
+    if not options.report:
+        run_keys(keys, options, results, gpu, deadline)
+    report = Report(results, keys)
+    print(report.text(), end="", flush=True)
+    if options.page:
+        report.write_page(options.page)
+    passed = all(has_passed(results["keys"].get(key)) for key in keys)
+    if sweeps:
+        passed &= gpu_rows.print_sweeps(options.programs, options.folder, options.size, deadline, options.simulated)
     return 0 if passed else 1
 
 

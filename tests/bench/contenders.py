@@ -1,14 +1,21 @@
-"""Runs one contender in fresh processes, and checks the bytes that it got."""
+"""Runs one contender in new processes, and checks the bytes that it got. measure.h has what such a process says."""
 
-import ctypes
 import json
-import mmap
 import os
 import statistics
 import subprocess
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from forks import Fork
+from machine import set_cache, touched_memory
+
+# How often a contender runs: where a ratio is close to its limit, usually, and where a run takes seconds.
+MOST_RUNS, RUNS, FEW_RUNS = 31, 15, 5
+PATIENCE = 120  # seconds for one run
 
 
 class Unmeasured(Exception):
@@ -19,17 +26,20 @@ class Unmeasured(Exception):
 class Contender:
     label: str
     command: list
-    files: list
+    files: list[Path]
     digest: int
-    environment: dict = field(default_factory=dict)
-    cold: bool = False
-    copies: int = 1  # of its files that it holds at its peak, at most
+    environment: dict[str, str] = field(default_factory=dict)
+    runs: int = RUNS
+    cold: bool = False  # at the start of a run: its later processes find the cache as the earlier ones left it
+    copies: float = 1  # of its files that it holds at its peak, at most
     at_once: int = 1
     in_a_row: int = 1
-    seconds: list = field(default_factory=list)
-    peak: int = -1  # where the system does not tell it
+    forked: bool = False  # a Python script that may start as a fork
     missing: str = ""  # why it does not run, or no longer
-    failed: bool = False
+    failed: bool = field(default=False, init=False)
+    seconds: list[float] = field(default_factory=list, init=False)
+    disk_bytes: list[int] = field(default_factory=list, init=False)
+    peak: int = field(default=-1, init=False)  # stays so where the system does not tell it
 
     @property
     def median(self) -> float:
@@ -39,61 +49,69 @@ class Contender:
 
     def measure(self) -> None:
         """A failure ends only this contender, so that the others still give their figures."""
-        if self.missing:
-            return
         try:
-            self.seconds.append(sum(self.run_together() for _ in range(self.in_a_row)))
+            set_cache(self.files, self.cold)
+            self.run()
         except Unmeasured as failure:
-            self.missing, self.failed = str(failure), True
+            self.missing, self.failed = f"{self.label} {failure}", True
 
-    def run_together(self) -> float:
-        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": os.environ | self.environment}
-        processes = [subprocess.Popen(list(map(str, self.command)), **options) for _ in range(self.at_once)]
-        for process in processes:
-            process.stdout.readline()
-        for path in self.files:
-            set_cache(path, self.cold)
-        touch_free_memory(sum(path.stat().st_size for path in self.files) * (self.at_once * self.copies + self.cold))
-        for path in self.files:  # again, in case that pushed some of it out
-            set_cache(path, self.cold)
-        for process in processes:
-            with suppress(BrokenPipeError):  # its exit status tells
-                os.write(process.stdin.fileno(), b"\n")
-        for process in processes:
-            process.stdout.readline()
-        outputs = [process.communicate()[0] for process in processes]
-        if any(process.returncode for process in processes):
-            raise Unmeasured(f"{self.label} failed")
-        results = [json.loads(output) for output in outputs]
+    def run(self) -> None:
+        groups = [self.run_together() for _ in range(self.in_a_row)]
+        results = [result for group in groups for result in group]
         if any(result["digest"] != self.digest for result in results):
-            raise Unmeasured(f"{self.label} got other bytes than were saved")
+            raise Unmeasured("got other bytes than were saved")
+        self.seconds.append(sum(max(r["end"] for r in group) - min(r["start"] for r in group) for group in groups))
         self.peak = max(self.peak, *(result["peak"] for result in results))
-        return max(result["end"] for result in results) - min(result["start"] for result in results)
+        if all(result["disk"] >= 0 for result in results):
+            self.disk_bytes.append(sum(result["disk"] for result in results))
 
+    def run_together(self) -> list[dict]:
+        nbytes = sum(path.stat().st_size for path in self.files) * (self.at_once * self.copies + self.cold)
+        with ExitStack() as stack:
+            with touched_memory(round(nbytes)):
+                processes = [stack.enter_context(self.started()) for _ in range(self.at_once)]
+                for process in processes:
+                    process.stdout.readline()
+                if not self.cold:  # in case that pushed a part out
+                    set_cache(self.files, cold=False)
+            for process in processes:
+                with suppress(BrokenPipeError):  # its exit status tells
+                    os.write(process.stdin.fileno(), b"\n")
+            for process in processes:
+                process.stdout.readline()
+            for process in processes:
+                process.stdin.close()
+            outputs = [process.stdout.read() for process in processes]
+            if status := max((process.wait() for process in processes), key=abs):
+                raise Unmeasured(f"failed with status {status}")
+        return [json.loads(output) for output in outputs]
 
-def touch_free_memory(nbytes: int) -> None:
-    """A virtual machine may hand idle memory back to its host, and getting it again can cost ten times the load."""
-    with mmap.mmap(-1, nbytes + min(nbytes + (64 << 20), 512 << 20), flags=mmap.MAP_PRIVATE) as memory:
-        with suppress(OSError):  # a kernel without huge pages
-            memory.madvise(mmap.MADV_HUGEPAGE)
-        memory[:: mmap.PAGESIZE] = bytes(len(range(0, len(memory), mmap.PAGESIZE)))
-
-
-def can_be_cold(path: Path) -> bool:
-    """Whether the file leaves the page cache when told to. On tmpfs and in some sandboxes it does not."""
-    set_cache(path, cold=True)
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as memory:
-        pages = ctypes.create_string_buffer(-(-len(memory) // mmap.PAGESIZE))
-        address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(memory)))
-        failed = ctypes.CDLL(None).mincore(address, ctypes.c_size_t(len(memory)), pages)
-    return not failed and sum(page & 1 for page in pages.raw) < len(pages) / 10
-
-
-def set_cache(path: Path, cold: bool) -> None:
-    with Path(path).open("rb", buffering=0) as file:
-        if cold:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    @contextmanager
+    def started(self) -> Iterator[subprocess.Popen | Fork]:
+        command, environment = list(map(str, self.command)), os.environ | self.environment
+        if self.forked:
+            process = Fork(command[1:], environment)
         else:
-            chunk = bytearray(1 << 20)
-            while file.readinto(chunk):
-                pass
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+        timer = threading.Timer(PATIENCE, process.kill)
+        timer.start()
+        with process.stdin, process.stdout:
+            try:
+                yield process
+            finally:
+                timer.cancel()
+                process.kill()
+                process.wait()
+
+    def record(self) -> dict:
+        return {name: getattr(self, name) for name in ("label", "seconds", "disk_bytes", "peak", "missing", "failed")}
+
+
+def output_of_run(command: list) -> bytes:
+    """For a contender whose program measures itself."""
+    try:
+        return subprocess.check_output(list(map(str, command)), timeout=PATIENCE)
+    except subprocess.CalledProcessError as error:
+        raise Unmeasured(f"failed with status {error.returncode}") from None
+    except subprocess.TimeoutExpired:
+        raise Unmeasured(f"was stopped after {PATIENCE} s") from None

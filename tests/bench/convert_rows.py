@@ -1,44 +1,19 @@
-"""The benchmark's row for converting: beside a copy of the file, and beside PyTorch with safetensors.
+"""The row for converting: beside a copy of the file, and beside PyTorch with safetensors."""
 
-As a program, `convert_rows.py OUT FILE` is that peer: one timed and synced run, as peer.py does it.
-"""
-
-import os
-import sys
 from pathlib import Path
 
-from rows import MIB, Entrants, Row, faster, peak, within
+from machine import MIB
+from rows import Entrants, Row, faster, peak, within
 
 KEYS = ["convert"]
+RUNS = 7  # each writes the whole file to the disk
 
 
-def make_row(maker: Entrants) -> Row:
-    out, program = maker.folder / "converted.safetensors", maker.programs / "bench_convert"
-    ours = maker.contender("libmaploc", [program, "convert", out], "large.pt")
-    copy = maker.contender("a copy of the file", [program, "copy", out], "large.pt")
-    peer = maker.contender("torch.load + save_file", [sys.executable, __file__, out], "large.pt", copies=2)
+def make_rows(programs: Path, folder: Path, size: float, keys: list[str]) -> list[Row]:
+    maker = Entrants.with_files(programs, folder, size)
+    out, program = folder / "converted.safetensors", programs / "bench_convert"
+    ours = maker.contender("libmaploc", [program, "convert", out], "large.pt", runs=RUNS)
+    copy = maker.contender("a copy of the file", [program, "copy", out], "large.pt", runs=RUNS)
+    peer = maker.script("torch.load and save_file", ["convert_ways.py", out], "large.pt", copies=2)
     targets = [within(ours, [copy], 1.3), faster(ours, [peer], 2), peak(ours, 0, 256 * MIB, "at most 256 MiB")]
-    return Row(f"{maker.gigabytes('large')} to safetensors, synced", [ours, copy, peer], targets)
-
-
-def run_peer(out: Path, path: str) -> None:
-    import peer
-    import torch
-    from safetensors.torch import save_file
-
-    def convert(path: str, _: str) -> peer.State:
-        state = torch.load(path)
-        save_file(state, out, {"format": "pt"})
-        with out.open("rb") as file:
-            os.fsync(file.fileno())
-        return state
-
-    peer.WAYS["convert"] = convert
-    try:
-        peer.main("convert", "cpu", path)
-    finally:
-        out.unlink(missing_ok=True)
-
-
-if __name__ == "__main__":
-    run_peer(Path(sys.argv[1]), sys.argv[2])
+    return [Row(f"{maker.gigabytes('large')} written as safetensors", [ours, copy, peer], targets)]

@@ -101,7 +101,7 @@ def file_crc(path: Path) -> int:
 
 
 def write_language_model(stem: Path, size: float) -> dict:
-    """Writes STEM.pt and STEM.safetensors with random bits, and gives their facts as files.py does."""
+    """Writes STEM.pt and STEM.safetensors with random bits, and gives their facts as load_files.py does."""
     shapes = language_model(size)
     noise = random.Random(0).randbytes(max(map(nbytes, shapes.values())) + 2 * len(shapes))
     starts = {name: 2 * position for position, name in enumerate(shapes)}  # so that no two tensors are equal

@@ -1,17 +1,16 @@
-"""The benchmark's rows for S3: one MinIO on loopback, which lasts until the benchmark ends."""
+"""The row for S3: one MinIO on loopback, which lasts until the benchmark ends."""
 
 import atexit
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from importlib.util import find_spec
+from dataclasses import replace
 from pathlib import Path
 
-from contenders import Contender
-from plain_files import write_language_model
-from rows import MIB, Row, Target, faster, peak, within
+from contenders import FEW_RUNS, Contender, Unmeasured
+from machine import make_cold
+from rows import Entrants, Row, Target, Verdict, faster, not_installed, peak_near, within
 
 sys.path.append(str(Path(__file__).parents[1] / "remote"))
 with suppress(ImportError):  # the GPU report carries this folder alone, and has no S3 row
@@ -20,61 +19,53 @@ with suppress(ImportError):  # the GPU report carries this folder alone, and has
     from server import clean_environment
 
 KEYS = ["s3"]
-DELAY = 0.03
-PLACE = "s3://models/model.safetensors"
+DELAY, RUNS = 0.03, 9
+FILE = "large.safetensors"
+PLACE = f"s3://models/{FILE}"
 
 # The streamer did best with 32 requests at once in its makers' own test.
 STREAMER = {"RUNAI_STREAMER_S3_USE_VIRTUAL_ADDRESSING": "0", "RUNAI_STREAMER_CONCURRENCY": "32"}
 
 
-def environment(endpoint: str, **more: str) -> dict[str, str]:
+def environment(endpoint: str) -> dict[str, str]:
     """Contenders inherit our variables, so those that must not reach them are removed here."""
-    clean = clean_environment(endpoint, **servers.KEYS, **more)
+    clean = clean_environment(endpoint, **servers.KEYS, **STREAMER)
     for name in set(os.environ) - set(clean):
         del os.environ[name]
     return clean
 
 
 def keeps_rate(delayed: Contender, prompt: Contender, share: float) -> Target:
-    def judge() -> tuple[str, bool]:
+    def judge() -> Verdict:
         kept = prompt.median / delayed.median
         return f"{kept:.0%} of the rate with {DELAY * 1000:.0f} ms added to each request", kept >= share
 
     return Target(f"at least {share:.0%}", judge)
 
 
-def make_rows(programs: Path, folder: Path, size: float, keys: list[str]) -> Iterator[Row]:
-    ours = programs / "bench_remote"
-    if "s3" not in keys:
-        return
-    if not ours.exists():
-        print("no S3 row: the build has no libcurl", file=sys.stderr)
-        return
+def make_rows(programs: Path, folder: Path, size: float, keys: list[str]) -> list[Row]:
+    program = programs / "bench_remote"
+    if not program.exists():
+        raise Unmeasured("the build has no libcurl")
+    maker = Entrants.with_files(programs, folder, size)
     stack = ExitStack()
     atexit.register(stack.close)
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder)))
     minio = stack.enter_context(servers.minio(scratch))
     far = stack.enter_context(Relay(minio.port, DELAY))
-    facts = write_language_model(scratch / "model", size)["model"]
-    (scratch / "model.pt").unlink()
-    file = scratch / "model.safetensors"
-    nbytes = file.stat().st_size
-    minio.put(file.name, file)
-    file.unlink()
+    minio.put(FILE, folder / FILE)
+    make_cold(folder / FILE)
     stored = [path for path in (scratch / "data/models").rglob("*") if path.is_file()]
+    facts, nbytes = maker.facts["large"], (folder / FILE).stat().st_size
 
-    def contender(label: str, command: list, endpoint: str = minio.url, digest: int = facts["digest"]) -> Contender:
-        return Contender(label, command, stored, digest, environment(endpoint, **STREAMER))
-
-    near, delayed = (
-        contender("libmaploc", [ours, "load", PLACE]),
-        contender("libmaploc, delayed", [ours, "load", PLACE], far.url),
-    )
-    download = [ours, "download", nbytes, f"{minio.url}/models/{file.name}"]
-    floor = contender("a download that keeps nothing", download, digest=nbytes % 2**32)
-    peer = contender("Run:ai's streamer", [sys.executable, Path(__file__).with_name("peer.py"), "runai", "cpu", PLACE])
-    if not (find_spec("runai_model_streamer") and find_spec("runai_model_streamer_s3")):
-        peer.missing = "runai-model-streamer-s3 is not installed"
-    targets = [faster(near, [peer], 1), within(near, [floor], 1.15), keeps_rate(delayed, near, 0.7)]
-    targets += [peak(near, facts["bytes"], facts["bytes"] * 0.02 + 300 * MIB, "the weights + 2% + 300 MiB")]
-    yield Row(f"{facts['bytes'] / 1e9:.2g} GB from S3", [near, floor, peer, delayed], targets)
+    near = Contender("libmaploc", [program, "load", PLACE], stored, facts["digest"], environment(minio.url), RUNS)
+    delayed = replace(near, label="libmaploc, delayed", environment=environment(far.url))
+    download = [program, "download", nbytes, f"{minio.url}/models/{FILE}"]
+    floor = replace(near, label="a download that keeps nothing", command=download, digest=nbytes % 2**32)
+    peer = maker.peer("Run:ai's streamer", "streamer-s3", FILE, huge_pages=True, runs=FEW_RUNS)
+    peer = replace(peer, command=[*peer.command[:-1], PLACE], files=stored)
+    peer.environment = environment(minio.url) | peer.environment
+    peer.missing = not_installed("runai_model_streamer", "runai_model_streamer_s3")
+    targets = [within(near, [floor], 1.15), faster(near, [peer], 1), keeps_rate(delayed, near, 0.7)]
+    targets += [peak_near(near, facts["bytes"], 300)]
+    return [Row(f"{maker.gigabytes('large')} from S3", [near, floor, peer, delayed], targets)]

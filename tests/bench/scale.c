@@ -1,5 +1,5 @@
 /* bench_scale WORK FILE: what one kind of work costs on a checkpoint with very many tensors or
- * values, as a line of JSON. scale.py writes the files, runs this and judges the figures. */
+ * values, as a line of JSON. scale_rows.py writes the files, runs this and judges the figures. */
 #include "library.h"
 
 #include <malloc.h>
@@ -7,7 +7,8 @@
 #include <string.h>
 
 enum {
-    CALLS = 32,           /* of work on one expert, each on another */
+    MOST_CALLS = 256, /* of work on one expert, each on another */
+    TENSORS_PER_EXPERT = 6,
     TENSORS_PER_RULE = 9, /* 10,000 rules for 90,000 tensors */
     LONGEST_NAME = 128
 };
@@ -49,20 +50,28 @@ static int by_size(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+static size_t calls_for(size_t tensors) {
+    size_t experts = tensors / TENSORS_PER_EXPERT;
+    snprintf(error.message, sizeof error.message, "the file has too few experts");
+    require(experts > 1);
+    return experts < MOST_CALLS ? experts : MOST_CALLS;
+}
+
 /* The first call stands apart, since it may build what the later ones look things up in. */
-static void print_calls(double seconds[CALLS]) {
+static void print_calls(double *seconds, size_t calls) {
     print_figure("first", seconds[0]);
-    qsort(seconds + 1, CALLS - 1, sizeof *seconds, by_size);
-    print_figure("later", seconds[CALLS / 2]);
+    qsort(seconds + 1, calls - 1, sizeof *seconds, by_size);
+    print_figure("later", seconds[calls / 2]);
 }
 
 static void load_experts(void) {
     maploc_index *index = open_index();
-    maploc_checkpoint *experts[CALLS];
-    double seconds[CALLS], before = bytes_in_use(), after_first = 0;
-    for (size_t call = 0; call < CALLS; call++) {
+    size_t calls = calls_for(maploc_index_tensor_count(index));
+    maploc_checkpoint *experts[MOST_CALLS];
+    double seconds[MOST_CALLS], before = bytes_in_use(), after_first = 0;
+    for (size_t call = 0; call < calls; call++) {
         char name[LONGEST_NAME];
-        size_t position = maploc_index_tensor_count(index) * call / CALLS;
+        size_t position = maploc_index_tensor_count(index) * call / calls;
         expert_of(maploc_index_tensor_at(index, position), name);
         maploc_policy *policy = maploc_policy_new();
         maploc_policy_only(policy, name, 0);
@@ -75,24 +84,25 @@ static void load_experts(void) {
         maploc_policy_free(policy);
         if (call == 0) after_first = bytes_in_use();
     }
-    print_calls(seconds);
+    print_calls(seconds, calls);
     print_figure("first_kept", after_first - before);
-    print_figure("later_kept", (bytes_in_use() - after_first) / (CALLS - 1));
-    for (size_t call = 0; call < CALLS; call++) maploc_close(experts[call]);
+    print_figure("later_kept", (bytes_in_use() - after_first) / (double)(calls - 1));
+    for (size_t call = 0; call < calls; call++) maploc_close(experts[call]);
     maploc_index_close(index);
 }
 
 static void time_on_experts(maploc_status (*work)(maploc_checkpoint *, const char *)) {
     maploc_checkpoint *model = load_all();
-    double seconds[CALLS];
-    for (size_t call = 0; call < CALLS; call++) {
+    size_t calls = calls_for(maploc_tensor_count(model));
+    double seconds[MOST_CALLS];
+    for (size_t call = 0; call < calls; call++) {
         char name[LONGEST_NAME];
-        expert_of(maploc_tensor_at(model, maploc_tensor_count(model) * call / CALLS), name);
+        expert_of(maploc_tensor_at(model, maploc_tensor_count(model) * call / calls), name);
         double start = seconds_now();
         require(work(model, name) == MAPLOC_OK);
         seconds[call] = seconds_now() - start;
     }
-    print_calls(seconds);
+    print_calls(seconds, calls);
     maploc_close(model);
 }
 
@@ -120,7 +130,6 @@ static void get_all_keys(void) {
     double start = seconds_now();
     for (size_t i = 0; i < count; i++) require(maploc_get(model, maploc_tensor_at(model, i)->name));
     double seconds = seconds_now() - start;
-    print_figure("seconds", seconds);
     print_figure("per_key", seconds / (double)count);
     maploc_close(model);
 }
@@ -189,7 +198,7 @@ static void load_floats(void) {
     maploc_checkpoint *model = load_all();
     size_t count = maploc_value_count(maploc_get(model, "losses"));
     snprintf(error.message, sizeof error.message, "no list, or no peak from the system");
-    require(count && before);
+    require(count && before > 0);
     print_figure("peak_per_value", (double)(peak_kib() - before) * 1024 / (double)count);
     maploc_close(model);
 }

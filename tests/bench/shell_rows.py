@@ -3,48 +3,46 @@
 import json
 import subprocess
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
-from contenders import Contender, Unmeasured, set_cache, touch_free_memory
-from rows import Row, within
+from contenders import Contender, output_of_run
+from machine import touched_memory
+from rows import Entrants, Row, within
 
 KEYS = ["stats", "diff"]
 
 
-@dataclass
 class Command(Contender):
     """`command` is a list of the program's command lines. The time is the sum of what they report."""
 
-    def run_together(self) -> float:
+    def run(self) -> None:
         seconds = 0.0
-        for path in self.files:
-            set_cache(path, cold=False)
         for words in self.command:
-            touch_free_memory(max(path.stat().st_size for path in self.files))
-            done = subprocess.run([*map(str, words), "--json"], capture_output=True, check=False)
-            if done.returncode:
-                raise Unmeasured(f"{self.label} failed")
-            seconds += json.loads(done.stdout)["seconds"]
-        return seconds
+            with touched_memory(max(path.stat().st_size for path in self.files)):
+                pass
+            seconds += json.loads(output_of_run([*words, "--json"]))["seconds"]
+        self.seconds.append(seconds)
 
 
-def make_row(maploc: Path, title: str, command: str, files: list[Path], *flags: str) -> Row:
-    ours = Command(f"maploc {command}", [[maploc, command, *files, *flags]], files, 0)
-    load = Command("maploc load", [[maploc, "load", file] for file in files], files, 0)
-    return Row(title, [ours, load], [within(ours, [load], 1.5)])
+class ShellRows(Entrants):
+    def row(self, title: str, command: str, names: list[str], *flags: str) -> Row:
+        maploc, files = self.programs / "maploc", [self.folder / name for name in names]
+        ours = Command(f"maploc {command}", [[maploc, command, *files, *flags]], files, 0)
+        load = Command("maploc load", [[maploc, "load", file] for file in files], files, 0)
+        return Row(f"{self.gigabytes('large')} {title}", [ours, load], [within(ours, [load], 1.5)])
+
+    def stats(self) -> Iterator[Row]:
+        yield self.row("summed up", "stats", ["large.pt"])
+
+    def diff(self) -> Iterator[Row]:
+        half = self.folder / "large-float16.safetensors"
+        if not half.exists():
+            command = [self.programs / "maploc", "convert", self.folder / "large.pt", half, "--cast", "float16"]
+            subprocess.run(command, check=True, stdout=sys.stderr)
+        yield self.row("compared with equal bytes", "diff", ["large.pt", "large.safetensors"])
+        yield self.row("compared with float16", "diff", ["large.pt", half.name], "--atol", "1e-3")
 
 
 def make_rows(programs: Path, folder: Path, size: float, keys: list[str]) -> list[Row]:
-    if not set(keys) & set(KEYS):
-        return []
-    if not (folder / "facts.json").exists():
-        subprocess.run([sys.executable, Path(__file__).with_name("files.py"), folder, str(size)], check=True)
-    maploc, large, half = programs / "maploc", folder / "large.pt", folder / "large-float16.safetensors"
-    rows = [make_row(maploc, "stats of the bfloat16 file", "stats", [large])] if "stats" in keys else []
-    if "diff" in keys:
-        if not half.exists():
-            subprocess.run([maploc, "convert", large, half, "--cast", "float16"], check=True, stdout=sys.stderr)
-        rows.append(make_row(maploc, "diff with equal safetensors", "diff", [large, folder / "large.safetensors"]))
-        rows.append(make_row(maploc, "diff with its cast to float16", "diff", [large, half], "--atol", "1e-3"))
-    return rows
+    return ShellRows.with_files(programs, folder, size).rows(keys)

@@ -1,4 +1,4 @@
-"""files.py FOLDER SIZE: write the benchmark's checkpoints with PyTorch, and facts.json with what they hold."""
+"""load_files.py FOLDER SIZE: writes the files of the plain loads with PyTorch, and load.json with what they hold."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 
 import torch
+from flashpack import pack_to_file
 from peer import State, digest
 from plain_files import file_crc, language_model
 from safetensors.torch import save_file
@@ -67,15 +68,17 @@ def main(folder: Path, size: float) -> None:
         torch.save(state, folder / f"{name}.pt")
         facts[name] = {"digest": digest(state), "bytes": sum(tensor.nbytes for tensor in state.values())}
     large = states["large"]
-    save_file(large, folder / "large.safetensors")
-    save_file(states["many"], folder / "many.safetensors")
+    for name in ("large", "many"):
+        save_file(states[name], folder / f"{name}.safetensors")
+        pack_to_file(states[name], str(folder / f"{name}.flashpack"), None)
     torch.save(large, folder / "large.legacy", _use_new_zipfile_serialization=False)
     save_shards(large, folder)
     jit_save(jit_script(network), folder / "resnet.script")
     facts["float32"] = {"digest": sum(digest({name: tensor.float()}) for name, tensor in large.items()) % 2**32}
-    facts["files"] = {path.name: file_crc(path) for path in folder.iterdir() if path.is_file()}
+    for_floors = [folder / "large.pt", folder / "large.legacy", folder / "many.pt", *folder.glob("shard-*")]
+    facts["files"] = {path.name: file_crc(path) for path in for_floors}
     os.sync()
-    (folder / "facts.json").write_text(json.dumps(facts))
+    (folder / "load.json").write_text(json.dumps(facts))
 
 
 if __name__ == "__main__":
