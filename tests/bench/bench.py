@@ -11,6 +11,7 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
+import background_rows
 import convert_rows
 import distributed_rows
 import forks
@@ -27,13 +28,13 @@ from rows import Row, within
 
 # In the order in which they run. The S3 server lasts until the end, so no other row on the CPU follows it.
 MODULES = [load_rows, python_rows, convert_rows, shell_rows, layout_rows, distributed_rows, scale_rows]
-MODULES += [remote_rows, gpu_rows]
+MODULES += [background_rows, remote_rows, gpu_rows]
 MODULE_OF = {key: module for module in MODULES for key in module.KEYS}
 SWEEP = "gpu_sweep"
 NOISE = 1.05  # how much slower than another build still counts as no slower
 
 # How --seconds is shared out: about how long a key's rows take, against the usual ones.
-WEIGHTS = {"warm": 6, "cold": 3, "formats": 2, "many": 2, "python": 2, "ranks": 2, "scale": 2, "s3": 3}
+WEIGHTS = {"warm": 6, "cold": 3, "formats": 2, "many": 2, "python": 2, "ranks": 2, "scale": 2, "s3": 3, "background": 2}
 
 
 def arguments() -> argparse.Namespace:

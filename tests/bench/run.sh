@@ -19,7 +19,7 @@ need_peers() {
     touch "$peers/complete"
 }
 
-install_dependencies libcmocka-dev libjansson-dev libcurl4-openssl-dev python3 python3-venv python3-dev
+install_dependencies libcmocka-dev libjansson-dev libcurl4-openssl-dev libopenblas-dev python3 python3-venv python3-dev
 need_venv
 need_peers
 build=$build-bench
