@@ -228,12 +228,19 @@ static void copy_past_cache(char *to, const char *from, size_t count) {
         memcpy(to, from, done);
         for (size_t end = done + (count - done) / LINE * LINE; done < end; done += sizeof(__m128i))
             _mm_stream_si128((void *)(to + done), _mm_loadu_si128((const void *)(from + done)));
-        _mm_sfence();
         memcpy(to + done, from + done, count - done);
         return;
     }
 #endif
     memcpy(to, from, count);
+}
+
+/* Other threads see those copies only after this. libcurl hands over 16 KiB at a time, which is too
+ * little to wait for each. */
+static void end_copies(void) {
+#ifdef __SSE2__
+    _mm_sfence();
+#endif
 }
 
 static bool take_reading(void *user, const char *bytes, size_t count) {
@@ -265,5 +272,7 @@ maploc_status ml_remote_file_read(const maploc_store_file *opened, void *buffer,
                    .from = one,
                    .to = (char *)buffer + held};
     now.request.receiver = (ml_receiver){begin_reading, take_reading, &now};
-    return ml_request_run(&now.request);
+    maploc_status status = ml_request_run(&now.request);
+    end_copies();
+    return status;
 }
