@@ -111,9 +111,9 @@ const maploc_tensor *ml_checkpoint_tensor_from(const maploc_checkpoint *model, c
     return found ? &model->tensors[position] : NULL;
 }
 
-/* A zstd chunk's CRC is looked for only if it is to be verified. */
+/* Whether a chunk has a CRC is known only once it is opened. */
 static maploc_status note_missing_crcs(maploc_checkpoint *model, const ml_work *opened,
-                                       const maploc_options *options, maploc_error *error) {
+                                       maploc_error *error) {
     const ml_plan *plan = model->plan;
     if (opened->buffers == plan->work.buffers) return MAPLOC_OK;
     model->lacks_crc = calloc(plan->tensor_count, sizeof *model->lacks_crc);
@@ -122,8 +122,7 @@ static maploc_status note_missing_crcs(maploc_checkpoint *model, const ml_work *
         const ml_buffer *buffer = &opened->buffers[plan->tensors[i].storage];
         for (size_t j = 0; buffer->destination != ML_TO_NOWHERE && j < buffer->piece_count; j++) {
             const ml_record *record = buffer->pieces[j].origin.record;
-            model->lacks_crc[i] |=
-                !record->crc && (!record->zstd || options->verify != MAPLOC_VERIFY_OFF);
+            model->lacks_crc[i] |= !record->crc;
         }
     }
     return MAPLOC_OK;
@@ -134,7 +133,7 @@ static maploc_status allocate(maploc_checkpoint *model, const maploc_options *op
     ML_TRY(allocate_or_fall_back(model, options, load, error));
     ML_TRY(copy_tensors(model, error));
     ML_TRY(index_origins(model, error));
-    ML_TRY(note_missing_crcs(model, &load->work, options, error));
+    ML_TRY(note_missing_crcs(model, &load->work, error));
     for (size_t i = 0; i < model->plan->tensor_count; i++) {
         maploc_tensor *tensor = &model->tensors[i];
         const ml_buffer *buffer = &load->work.buffers[tensor->storage];

@@ -18,6 +18,7 @@ typedef struct ml_opened_chunk {
     uint64_t first;  /* in elements */
     int64_t *stride; /* the caller's array, which is filled */
     bool row_major, swap, conjugate, negate;
+    _Atomic uint32_t late_crc; /* the record may point here */
 } ml_opened_chunk;
 
 typedef struct ml_chunk {

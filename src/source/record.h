@@ -4,6 +4,8 @@
 
 #include "source/source.h"
 
+#include <stdatomic.h>
+
 typedef struct ml_record {
     const ml_source *source;
     uint64_t offset;      /* of its first stored byte */
@@ -21,6 +23,11 @@ typedef struct ml_record {
 
     uint32_t lead;                /* the bytes of a zstd stream that come before the contents */
     const struct ml_chunk *chunk; /* unless NULL, it cannot be read yet: see piece/chunk.h */
+
+    /* In a zstd stream the CRC follows the contents, and to look there first would read them twice.
+     * Unless this is NULL, the read of the last byte puts the CRC here, and `crc` is only 1 or 0,
+     * for whether there is one. */
+    _Atomic uint32_t *late_crc;
 } ml_record;
 
 /* Refuses a record that reaches past the end of its source. */
@@ -37,7 +44,8 @@ maploc_status ml_record_read_and_confirm(const ml_record *record, maploc_error *
 typedef struct ml_record_reader {
     struct ml_inflater *inflater;
     struct ml_zstd *zstd;
-    const ml_stop *stop; /* for the reads of the source; may be NULL */
+    const ml_stop *stop;   /* for the reads of the source; may be NULL */
+    bool wants_only_start; /* of a zstd stream, so it makes no large reads */
 } ml_record_reader;
 
 /* Reads part of the contents, which must lie within them, and neither verifies nor confirms. A

@@ -4,9 +4,14 @@
 #include "base/error.h"
 
 #ifdef ML_HAVE_ZSTD
+#include "source/zip_header.h"
+
 #include <stdlib.h>
 #include <zstd.h>
 #include <zstd_errors.h>
+
+/* zstd decodes up to 128 KiB at a time, and only once it has all of them and their headers. */
+#define SMALLEST_READ (129 * ML_KIB)
 
 struct ml_zstd {
     ZSTD_DCtx *context;
@@ -19,10 +24,12 @@ struct ml_zstd {
     unsigned char skipped[16 * ML_KIB];
 };
 
-static maploc_status start(struct ml_zstd *zstd, const ml_record *record, maploc_error *error) {
+static maploc_status start(const ml_record_reader *reader, const ml_record *record,
+                           maploc_error *error) {
+    struct ml_zstd *zstd = reader->zstd;
     if (!zstd->context) zstd->context = ZSTD_createDCtx();
-    uint64_t preferred = ml_max(ml_min(record->source->read_bytes, ML_GIB), 128 * ML_KIB);
-    size_t nbytes = ml_min(preferred, record->stored_size + 1);
+    uint64_t preferred = reader->wants_only_start ? 0 : ml_min(record->source->read_bytes, ML_GIB);
+    size_t nbytes = ml_min(ml_max(preferred, SMALLEST_READ), record->stored_size + 1);
     if (nbytes > zstd->stored_bytes) {
         free(zstd->stored);
         zstd->stored = malloc(nbytes);
@@ -59,6 +66,17 @@ static maploc_status produce(const ml_record_reader *reader, const ml_record *re
     return MAPLOC_OK;
 }
 
+static maploc_status read_late_crc(const ml_record_reader *reader, const ml_record *record,
+                                   maploc_error *error) {
+    unsigned char descriptor[ML_ZIP_DESCRIPTOR_BYTES];
+    ZSTD_outBuffer output = {descriptor, sizeof descriptor, 0};
+    ML_TRY(produce(reader, record, &output, error));
+    if (output.pos < output.size || !ml_zip_describes(descriptor, record->size))
+        return ml_record_fail_compressed(record, "it has another length than it says", error);
+    *record->late_crc = ml_zip_descriptor_crc(descriptor);
+    return MAPLOC_OK;
+}
+
 maploc_status ml_zstd_read(ml_record_reader *reader, const ml_record *record, void *buffer,
                            size_t nbytes, uint64_t offset, size_t *made, maploc_error *error) {
     if (!reader->zstd) reader->zstd = calloc(1, sizeof *reader->zstd);
@@ -66,7 +84,7 @@ maploc_status ml_zstd_read(ml_record_reader *reader, const ml_record *record, vo
     if (!zstd) return ml_fail_memory(error);
     if (!zstd->context || zstd->source != record->source || zstd->offset != record->offset ||
         offset < zstd->produced)
-        ML_TRY(start(zstd, record, error));
+        ML_TRY(start(reader, record, error));
     *made = 0;
     while (zstd->produced < offset) {
         ZSTD_outBuffer skipped = {zstd->skipped,
@@ -77,7 +95,8 @@ maploc_status ml_zstd_read(ml_record_reader *reader, const ml_record *record, vo
     ZSTD_outBuffer output = {buffer, nbytes, 0};
     ML_TRY(produce(reader, record, &output, error));
     *made = output.pos;
-    return MAPLOC_OK;
+    bool ends_contents = record->late_crc && zstd->produced == record->lead + record->size;
+    return ends_contents ? read_late_crc(reader, record, error) : MAPLOC_OK;
 }
 
 void ml_zstd_free(struct ml_zstd *zstd) {

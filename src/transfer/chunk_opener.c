@@ -18,6 +18,8 @@ enum {
 };
 
 #define LARGEST_KEPT_CHUNK (256 * ML_KIB)
+/* Opening one reads 129 KiB, which the load would fetch again. */
+#define LARGEST_KEPT_ZSTD_CHUNK (2 * ML_MIB)
 #define MOST_KEPT_BYTES (32 * ML_MIB)
 #define LARGEST_SPAN (4 * ML_MIB)
 
@@ -147,7 +149,8 @@ static bool add_span(opener *o, const ml_record *record, uint64_t start, uint64_
 
 static bool is_worth_keeping(const opener *o, const ml_wanted_chunk *wanted) {
     const ml_record *record = wanted->record;
-    return record->source->read_bytes > 0 && record->stored_size <= LARGEST_KEPT_CHUNK &&
+    uint64_t largest = record->zstd ? LARGEST_KEPT_ZSTD_CHUNK : LARGEST_KEPT_CHUNK;
+    return record->source->read_bytes > 0 && record->stored_size <= largest &&
            o->kept_bytes + record->stored_size <= MOST_KEPT_BYTES &&
            (record->zstd || record->size <= ml_add_saturating(wanted->used_bytes, 2 * END_BYTES));
 }

@@ -112,8 +112,11 @@ static maploc_status judge(const ml_verifier *verifier, const ml_crc_tally *tall
         prefix->nbytes += share->nbytes;
     }
     assert(prefix->nbytes == record->size || (verifier->windows && prefix->nbytes < record->size));
-    if (prefix->nbytes < record->size || prefix->crc == record->crc) return MAPLOC_OK;
-    maploc_status status = ml_record_fail_crc(record, prefix->crc, "tensor", tally->name, error);
+    if (prefix->nbytes < record->size) return MAPLOC_OK;
+    ml_record complete = *record;
+    if (record->late_crc) complete.crc = *record->late_crc;
+    if (prefix->crc == complete.crc) return MAPLOC_OK;
+    maploc_status status = ml_record_fail_crc(&complete, prefix->crc, "tensor", tally->name, error);
     ml_error_in_file(error, record->source->name);
     return status;
 }

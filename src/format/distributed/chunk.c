@@ -13,11 +13,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define DESCRIPTOR_MARK "PK\7\10"
-
 enum {
     METHOD_AT = 8,
-    DESCRIPTOR_BYTES = 16, /* the mark, the CRC, and the length twice */
     ZIP64_DESCRIPTOR_BYTES = 24,
     MOST_NAME_BYTES = 300,
     MOST_SMALL_ENTRIES = 16, /* before the elements */
@@ -32,8 +29,9 @@ typedef struct reader {
     ml_record_reader stream;
     ml_reading reading; /* of the pickle alone */
     const maploc_value *root;
-    ml_key key;   /* of the one storage */
-    bool swapped; /* as in ml_storage */
+    ml_key key;    /* of the one storage */
+    bool swapped;  /* as in ml_storage */
+    bool has_crcs; /* torch.save writes all of them, or none */
 
     uint64_t portion_start;
     size_t portion_bytes;
@@ -102,12 +100,6 @@ static maploc_status read_header(reader *in, uint64_t *at, char name[MOST_NAME_B
     return MAPLOC_OK;
 }
 
-/* With zip64 its lengths have 8 bytes, of which these are the first 4. */
-static bool describes(const unsigned char *descriptor, uint64_t nbytes) {
-    return memcmp(descriptor, DESCRIPTOR_MARK, 4) == 0 &&
-           ml_little_endian(descriptor + 8, 4) == (uint32_t)nbytes;
-}
-
 /* Finds the end of an entry by its descriptor, and moves `at` past that. */
 static maploc_status read_small_entry(reader *in, uint64_t *at, bytes *entry) {
     bytes rest = {0};
@@ -117,14 +109,15 @@ static maploc_status read_small_entry(reader *in, uint64_t *at, bytes *entry) {
             return damaged(in, "is not that of a plain tensor");
         if (length + ZIP64_DESCRIPTOR_BYTES > rest.count)
             ML_TRY(look(in, *at, length + ZIP64_DESCRIPTOR_BYTES, &rest));
-        if (describes(rest.start + length, length)) break;
+        if (ml_zip_describes(rest.start + length, length)) break;
     }
     const unsigned char *descriptor = rest.start + length;
-    uint32_t crc = (uint32_t)ml_little_endian(descriptor + 4, 4);
+    uint32_t crc = ml_zip_descriptor_crc(descriptor);
     if (crc && in->verify != MAPLOC_VERIFY_OFF && crc != ml_crc32(0, rest.start, length))
         return damaged(in, "has a wrong CRC in its description");
-    bool is_short = memcmp(descriptor + DESCRIPTOR_BYTES, ML_ZIP_HEADER_MARK, 4) == 0;
-    *at += length + (is_short ? DESCRIPTOR_BYTES : ZIP64_DESCRIPTOR_BYTES);
+    in->has_crcs |= crc != 0;
+    bool is_short = memcmp(descriptor + ML_ZIP_DESCRIPTOR_BYTES, ML_ZIP_HEADER_MARK, 4) == 0;
+    *at += length + (is_short ? ML_ZIP_DESCRIPTOR_BYTES : ZIP64_DESCRIPTOR_BYTES);
     *entry = (bytes){rest.start, length};
     return MAPLOC_OK;
 }
@@ -192,7 +185,9 @@ static maploc_status check_view(const reader *in, const maploc_tensor *view) {
 }
 
 /* The elements are `nbytes` from `at` on. */
-static maploc_status make_record(reader *in, uint64_t at, uint64_t nbytes, ml_record *made) {
+static maploc_status make_record(reader *in, uint64_t at, uint64_t nbytes,
+                                 ml_opened_chunk *opened) {
+    ml_record *made = &opened->record;
     *made = *in->record;
     made->chunk = NULL;
     made->size = nbytes;
@@ -201,15 +196,17 @@ static maploc_status make_record(reader *in, uint64_t at, uint64_t nbytes, ml_re
         if (nbytes > in->record->size && nbytes / ML_KIB > made->stored_size)
             return damaged(in, "has far more elements than its tensor");
         made->lead = (uint32_t)at;
-        if (in->verify == MAPLOC_VERIFY_OFF) return MAPLOC_OK; /* the CRC costs a pass */
-    } else {
-        made->offset += at;
-        made->stored_size = nbytes;
+        made->crc = in->has_crcs && nbytes > 0;
+        made->late_crc = &opened->late_crc;
+        return MAPLOC_OK;
     }
+    made->offset += at;
+    made->stored_size = nbytes;
     bytes descriptor;
-    ML_TRY(look(in, at + nbytes, DESCRIPTOR_BYTES, &descriptor));
-    if (!describes(descriptor.start, nbytes)) return damaged(in, "has another length than it says");
-    made->crc = (uint32_t)ml_little_endian(descriptor.start + 4, 4);
+    ML_TRY(look(in, at + nbytes, ML_ZIP_DESCRIPTOR_BYTES, &descriptor));
+    if (!ml_zip_describes(descriptor.start, nbytes))
+        return damaged(in, "has another length than it says");
+    made->crc = ml_zip_descriptor_crc(descriptor.start);
     return MAPLOC_OK;
 }
 
@@ -227,7 +224,7 @@ static maploc_status read_chunk(reader *in, ml_opened_chunk *opened) {
     opened->conjugate = entry.conjugate;
     opened->negate = entry.negate;
     for (size_t i = 0; i < view->ndim; i++) opened->stride[i] = view->stride[i];
-    return make_record(in, at, catalog->storages.items[0].record.size, &opened->record);
+    return make_record(in, at, catalog->storages.items[0].record.size, opened);
 }
 
 maploc_status ml_open_saved_chunk(const ml_record *record, const ml_chunk_ends *ends,
@@ -244,7 +241,7 @@ maploc_status ml_open_saved_chunk(const ml_record *record, const ml_chunk_ends *
                  .ends = ends,
                  .verify = verify,
                  .error = error,
-                 .stream.stop = stop,
+                 .stream = {.stop = stop, .wants_only_start = true},
                  .reading = {.index = index,
                              .catalog = index->catalog,
                              .arena = &index->catalog->arena,
