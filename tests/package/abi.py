@@ -1,23 +1,33 @@
-"""Compares a library's ABI with a stored description, through libabigail. abi.sh runs it."""
+"""Compares the libraries' ABI with the stored description of each release, through libabigail. abi.sh runs it."""
 
 import argparse
+import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-# The structs that the header calls library-owned, and those that start with their own size.
+# The structs that the headers call library-owned, and those that start with their own size.
 MAY_GROW = {
     "maploc_binding",
     "maploc_buffer",
     "maploc_finding",
     "maploc_machine",
+    "maploc_object",
     "maploc_options",
+    "maploc_output",
+    "maploc_own_tensor",
+    "maploc_part",
     "maploc_placement",
+    "maploc_proof",
     "maploc_quantization",
     "maploc_reader",
+    "maploc_remote_options",
     "maploc_storage",
+    "maploc_storage_info",
+    "maploc_store",
+    "maploc_store_file",
     "maploc_tensor",
 }
 
@@ -27,9 +37,30 @@ PUBLIC_AND_PORTABLE = """
 """.split()
 
 
+def without_private_types(description: str, headers: str) -> str:
+    """libabigail knows a header by its base name, and so takes src/transfer/workspace.h for public."""
+    public = re.findall(r"struct (\w+) {", "".join(path.read_text() for path in Path(headers).rglob("*.h")))
+    tree = ElementTree.fromstring(description)
+    for struct in list(tree.iter("class-decl")):
+        name, key = struct.attrib["name"], struct.attrib["id"]
+        if name not in public:
+            struct.clear()
+            struct.attrib.update({"name": name, "is-struct": "yes", "is-declaration-only": "yes", "id": key})
+    while True:  # drops the types that only their fields led to
+        used = {None, *(node.get("type-id") for node in tree.iter())}
+        unused = [(unit, node) for unit in tree.iter("abi-instr") for node in unit if node.get("id") not in used]
+        if not unused:
+            break
+        for unit, node in unused:
+            unit.remove(node)
+    ElementTree.indent(tree)
+    return ElementTree.tostring(tree, encoding="unicode") + "\n"
+
+
 def describe(library, headers):
     command = ["abidw", *PUBLIC_AND_PORTABLE, "--headers-dir", headers, library]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    description = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return without_private_types(description, headers)
 
 
 def growing_structs(tree):
@@ -62,22 +93,44 @@ def breaks(old, new):
     return f"{result.stdout}{result.stderr}abidiff's status is {result.returncode}." if result.returncode else ""
 
 
-def main():
+def functions(description: str) -> set[str]:
+    return {node.attrib["name"] for node in ElementTree.fromstring(description).iter("elf-symbol")}
+
+
+def check(library: Path, description: str, folder: Path, renew: bool) -> None:
+    """Holds libNAME.so.1.2.3 against each libNAME-1.*.abi in the folder."""
+    name, _, major, minor, _ = library.name.split(".")
+    own = folder / f"{name}-{major}.{minor}.abi"
+    if renew:
+        own.write_text(description)
+    if not own.exists():
+        sys.exit(f"There is no {own.name}. Run abi.sh --renew.")
+    for stored in sorted(folder.glob(f"{name}-{major}.*.abi")):
+        if report := breaks(stored.read_text(), description):
+            sys.exit(
+                f"{report}\nThis breaks the ABI of {stored.stem}. Once that is released, it takes a new major version."
+            )
+        print(f"The ABI of {stored.stem} is kept.")
+    if added := functions(description) - functions(own.read_text()):
+        print(f"Not guarded until abi.sh --renew is run: {', '.join(sorted(added))}")
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("library")
     parser.add_argument("headers")
-    parser.add_argument("stored", type=Path)
-    parser.add_argument("--renew", action="store_true", help="overwrite the stored description")
+    parser.add_argument("folder", type=Path, help="of the stored descriptions")
+    parser.add_argument("libraries", type=Path, nargs="+")
+    parser.add_argument("--renew", action="store_true", help="overwrite those of the libraries' own version")
     arguments = parser.parse_args()
 
-    description = describe(arguments.library, arguments.headers)
-    if missing := MAY_GROW - {node.get("name") for node in growing_structs(ElementTree.fromstring(description))}:
-        sys.exit(f"The library's debug information lacks {', '.join(sorted(missing))}.")
-    if arguments.renew:
-        arguments.stored.write_text(description)
-    elif report := breaks(arguments.stored.read_text(), description):
-        sys.exit(f"{report}\nThe ABI is broken. If that is meant, raise the major version and run abi.sh --renew.")
-    print(f"The library keeps the ABI of {arguments.stored.name}.")
+    descriptions = {library.resolve(): describe(library, arguments.headers) for library in arguments.libraries}
+    found = {
+        node.get("name") for text in descriptions.values() for node in growing_structs(ElementTree.fromstring(text))
+    }
+    if missing := MAY_GROW - found:
+        sys.exit(f"The libraries' debug information lacks {', '.join(sorted(missing))}.")
+    for library, description in descriptions.items():
+        check(library, description, arguments.folder, arguments.renew)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """Shows that the ABI check refuses breaks and allows growth, on edited copies of the real header."""
 
+import contextlib
+import io
 import re
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
-from abi import breaks, describe
+from abi import breaks, check, describe
 
 HEADER = (Path(__file__).resolve().parents[2] / "include/maploc/maploc.h").read_text()
 HEADER = re.sub(r"#include <maploc/.*>", "", HEADER)  # the copy stands alone
@@ -70,6 +72,18 @@ class Abi(unittest.TestCase):
         for name, edits in GROWTH.items():
             with self.subTest(name):
                 self.assertEqual(breaks(self.original, describe_header(edits)), "")
+
+    def test_renewing_guards_an_addition_and_forgives_no_break(self):
+        grown, broken = describe_header(GROWTH["function added"]), describe_header(BREAKS["function removed"])
+        library = Path("libmaploc.so.1.1.0")
+        with tempfile.TemporaryDirectory() as name, contextlib.redirect_stdout(io.StringIO()):
+            folder = Path(name)
+            (folder / "libmaploc-1.0.abi").write_text(self.original)
+            check(library, grown, folder, renew=True)
+            with self.assertRaisesRegex(SystemExit, "ABI of libmaploc-1.1"):
+                check(library, self.original, folder, renew=False)
+            with self.assertRaisesRegex(SystemExit, "ABI of libmaploc-1.0"):
+                check(library, broken, folder, renew=True)
 
 
 if __name__ == "__main__":

@@ -151,7 +151,7 @@ trial_pkg_config() {
     folder=$(library_folder "$prefix")
     export PKG_CONFIG_PATH=$folder/pkgconfig
     assert_contains "$("$prefix/bin/maploc" --version)" "$(pkg-config --modversion maploc)"
-    LD_LIBRARY_PATH=$folder link_by_hand shared "$(pkg-config --cflags --libs maploc)"
+    LD_LIBRARY_PATH=$folder link_by_hand shared "$(pkg-config --cflags --libs 'maploc >= 1.0')"
     link_by_hand static "$(pkg-config --cflags --libs maploc-static)"
     flags=$(pkg-config --cflags --libs --static maploc)
     link_by_hand static "${flags/-lmaploc/-l:libmaploc.a}"

@@ -19,8 +19,8 @@ endfunction()
 describe_settings(before)
 if(VIA STREQUAL "find_package")
   find_package(maploc 1 REQUIRED)
-  # As when two parts of one project ask.
-  find_package(maploc REQUIRED)
+  # As when two parts of one project ask, one of them written for the first release.
+  find_package(maploc 1.0 REQUIRED)
 elseif(VIA STREQUAL "add_subdirectory")
   add_subdirectory(${LOCATION} maploc)
 else()
