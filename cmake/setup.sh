@@ -80,8 +80,10 @@ install_packages() {
 
 # Installs what the library needs, and the packages given.
 install_dependencies() {
+    local optional=(libzstd-dev libcurl4-openssl-dev libdlpack-dev)
+    [[ $HOSTTYPE == x86_64 ]] || optional+=(libisal-dev)
     install_packages g++ cmake ninja-build pkg-config libzip-dev zlib1g-dev "$@" \
-        --optional libisal-dev libzstd-dev libcurl4-openssl-dev libdlpack-dev
+        --optional "${optional[@]}"
 }
 
 # configure FOLDER [CMAKE ARGUMENT...]
