@@ -8,8 +8,15 @@
 enum {
     /* Tasks that overlap on and on are parted after so many jobs' or tasks' worth, for threads to
      * share. Both sides then read the overlap. */
-    LONGEST_CHAIN = 32
+    LONGEST_CHAIN = 32,
+
+    /* A store's reads share its link, so those in flight all end late. A fill that is waited for
+     * has about this share of its bytes in flight, or nothing would arrive before the end. */
+    SHARE_IN_FLIGHT = 32,
+    FEWEST_WAITED_READS = 8 /* at once, which still hide a server's delay */
 };
+
+#define SMALLEST_WAITED_RANGE (512 * ML_KIB)
 
 /* Where in its record the task ends, together with those that start within it or them. */
 static uint64_t end_of_overlaps(const ml_task *task, const ml_task *end) {
@@ -27,8 +34,9 @@ static uint64_t end_of_overlaps(const ml_task *task, const ml_task *end) {
 typedef struct open_job {
     ml_job job; /* its `end` is that of all tasks */
     uint64_t nbytes;
-    uint64_t reach; /* in the record of its last task */
-    bool has_break; /* between two tasks that do not adjoin */
+    uint64_t reach;     /* in the record of its last task */
+    uint64_t in_flight; /* the bytes that the jobs which run at once should keep within */
+    bool has_break;     /* between two tasks that do not adjoin */
 } open_job;
 
 /* Whether one read of its source can take the task too. */
@@ -36,6 +44,9 @@ static bool continues_range(const open_job *open, const ml_task *task) {
     const ml_task *first = open->job.first;
     const ml_record *record = task->piece->origin.record, *from = first->piece->origin.record;
     if (record->compressed || from->compressed) return false;
+    uint64_t share = open->in_flight / ml_max(record->source->concurrency, 1);
+    if (open->nbytes + (task->end - task->start) > ml_max(share, SMALLEST_WAITED_RANGE))
+        return false;
     /* Tensors that share a read are copied out of it, unless all adjoin. A large one goes straight
      * to its place. */
     const ml_record *before = task[-1].piece->origin.record;
@@ -68,15 +79,18 @@ static bool continues_job(const open_job *open, const ml_task *task) {
     return !before->ends_job && open->nbytes < (is_cut_by_slab ? 4 * ML_JOB_BYTES : ML_JOB_BYTES);
 }
 
-static maploc_status group_jobs(ml_schedule *schedule, maploc_error *error) {
+static maploc_status group_jobs(ml_schedule *schedule, bool is_waited_for, maploc_error *error) {
     const ml_task *end = schedule->tasks.items + schedule->tasks.count;
+    uint64_t in_flight = is_waited_for ? 0 : UINT64_MAX;
+    for (const ml_task *task = schedule->tasks.items; is_waited_for && task < end; task++)
+        in_flight += (task->end - task->start) / SHARE_IN_FLIGHT;
     size_t turn = 0;
     for (const ml_task *task = schedule->tasks.items; task < end;) {
         turn = task > schedule->tasks.items && task->gpu == task[-1].gpu &&
                        task->stage == task[-1].stage
                    ? turn + 1
                    : 0;
-        open_job open = {.job = {task, end, task->gpu, false, turn}};
+        open_job open = {.job = {task, end, task->gpu, false, turn}, .in_flight = in_flight};
         const ml_source *source = ml_task_source(task);
         if (source && source->concurrency > schedule->concurrency)
             schedule->concurrency = source->concurrency;
@@ -89,6 +103,11 @@ static maploc_status group_jobs(ml_schedule *schedule, maploc_error *error) {
         open.job.end = task;
         schedule->nbytes += open.nbytes;
         if (!ML_PUSH(&schedule->jobs, open.job)) return ml_fail_memory(error);
+    }
+    if (is_waited_for && schedule->jobs.count > 0) {
+        uint64_t fitting = in_flight / ml_max(schedule->nbytes / schedule->jobs.count, 1);
+        schedule->concurrency =
+            (uint32_t)ml_min(schedule->concurrency, ml_max(fitting, FEWEST_WAITED_READS));
     }
     return MAPLOC_OK;
 }
@@ -122,7 +141,7 @@ static void assign_confirmations(ml_tasks *tasks) {
 
 maploc_status ml_schedule_make(ml_schedule *schedule, const ml_scales *scales,
                                const maploc_options *options, ml_windows *windows,
-                               maploc_error *error) {
+                               bool is_waited_for, maploc_error *error) {
     *schedule = (ml_schedule){.verifier = {.verify = options->verify, .windows = windows},
                               .last_gpu = ML_NO_GPU};
     count_staged(schedule, &scales->work);
@@ -133,7 +152,7 @@ maploc_status ml_schedule_make(ml_schedule *schedule, const ml_scales *scales,
     ML_TRY(ml_verifier_assign(&schedule->verifier, &schedule->tasks, &scales->work, scales->data,
                               error));
     ml_tasks_sort(&schedule->tasks, true);
-    ML_TRY(group_jobs(schedule, error));
+    ML_TRY(group_jobs(schedule, is_waited_for, error));
     ml_choose_caching(schedule, &scales->work, options->read_mode);
     if (schedule->last_gpu != ML_NO_GPU && schedule->jobs.count > 1)
         qsort(schedule->jobs.items, schedule->jobs.count, sizeof(ml_job), compare_turns);

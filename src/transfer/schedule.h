@@ -32,14 +32,14 @@ typedef struct ml_schedule {
     uint64_t largest_tile;  /* in bytes; a worker holds all of one */
     bool waits_for_disk;    /* many reads will, so more of them should run than there are CPUs */
     bool reads_direct;      /* some jobs may */
-    uint32_t concurrency;   /* the most that a source asks for, or 0 */
+    uint32_t concurrency;   /* the most that a source asks for and may have, or 0 */
     int last_gpu;           /* the highest in use, or ML_NO_GPU */
 } ml_schedule;
 
 /* For the work of `scales`. `windows` may be NULL. Free it after a failure too. */
 maploc_status ml_schedule_make(ml_schedule *schedule, const ml_scales *scales,
                                const maploc_options *options, ml_windows *windows,
-                               maploc_error *error);
+                               bool is_waited_for, maploc_error *error);
 bool ml_schedule_uses_gpu(const ml_schedule *schedule, int gpu);
 void ml_schedule_free(ml_schedule *schedule);
 

@@ -17,7 +17,7 @@ static maploc_status prepare(ml_fill_state *f, ml_windows *windows, const ml_wor
         ML_TRY(ml_windows_add(windows, work, error));
         ML_TRY(ml_windows_add(windows, &of_scales, error));
     }
-    ML_TRY(ml_schedule_make(&f->schedule, &f->scales, options, windows, error));
+    ML_TRY(ml_schedule_make(&f->schedule, &f->scales, options, windows, is_waited_for, error));
     ml_scales_mark_verified(&f->scales, data);
     if (is_waited_for) ML_TRY(ml_queue_new(&f->schedule, &f->scales, &f->queue, error));
     return ml_wait_for_callers_stream(work, options, error);

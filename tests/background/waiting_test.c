@@ -155,6 +155,37 @@ static void a_product_waits_for_the_checksum_of_its_scale(void **state) {
     gate_end(&store);
 }
 
+static _Atomic uint64_t in_flight, most_in_flight;
+
+static maploc_status read_slowly(const maploc_store_file *file, void *buffer, size_t nbytes,
+                                 uint64_t offset, maploc_store_call *call, void *user) {
+    uint64_t now = in_flight += nbytes, most = most_in_flight;
+    while (now > most && !atomic_compare_exchange_weak(&most_in_flight, &most, now)) continue;
+    usleep(20000);
+    in_flight -= nbytes;
+    return maploc_local_store()->read(file, buffer, nbytes, offset, call, NULL);
+}
+
+/* As this store asks, a plain load would have all of the file on its way at once. */
+static void only_a_part_is_in_flight_from_a_store(void **state) {
+    sample file = {SAMPLE_SAFETENSORS, .count = 10, .rows = 1024, .columns = 1024};
+    sample_make(&file);
+    maploc_store store = *maploc_local_store();
+    store.read = read_slowly;
+    store.read_bytes = 8 << 20;
+    store.concurrency = 32;
+    maploc_index *index = maploc_open_store(&store, file.path, NULL, &error);
+    maploc_plan *plan = maploc_plan_new(index, maploc_map_none(), NULL, &error);
+    most_in_flight = 0;
+    maploc_checkpoint *model = maploc_start(plan, &error);
+    assert_ok(maploc_finish(model, &error), error);
+    assert_in_range(most_in_flight, 1, file.nbytes / 4);
+    maploc_close(model);
+    maploc_plan_free(plan);
+    maploc_index_close(index);
+    sample_close(&file);
+}
+
 static void a_quantized_tensor_comes_with_its_scales(void **state) {
     maploc_index *index = maploc_open(FIXTURES "/made/quantized.pt", NULL, &error);
     maploc_plan *plan = maploc_plan_new(index, maploc_map_string("cpu"), NULL, &error);
@@ -215,6 +246,7 @@ int main(void) {
         cmocka_unit_test(the_latest_wait_goes_first),
         cmocka_unit_test(a_tensor_waits_for_the_checksum_of_its_whole_record),
         cmocka_unit_test(a_product_waits_for_the_checksum_of_its_scale),
+        cmocka_unit_test(only_a_part_is_in_flight_from_a_store),
         cmocka_unit_test(a_quantized_tensor_comes_with_its_scales),
         cmocka_unit_test(a_loaded_checkpoint_needs_no_wait),
         cmocka_unit_test(wrong_arguments_do_not_end_the_load),
