@@ -11,12 +11,13 @@
  * once. A tensor gets its `data` when a wait hands it out: by then all of it is on its device, and
  * has passed whatever CRC a plain load would verify.
  *
- * - Tensors are read in the model's order, but what somebody waits for goes first.
+ * - Tensors are read in the model's order, but what was last waited for goes first.
  * - A failure ends the load. The tensors that had arrived stay good until maploc_close, and can
  *   still be waited for. A wait for any other gives the load's error.
  * - Any threads may call the functions below at once, but not the load's own callbacks. A thread
  *   may use a tensor's `data` and `verified` only after a wait for it has succeeded.
  * - maploc_close cancels a load that still runs. maploc_move and maploc_save finish it first.
+ * - End a started load before the program exits: its threads may be using other libraries.
  * - The waits and maploc_finish take any checkpoint: for one that is loaded, they return at once.
  * - In a child of fork the load counts as cancelled, with only what was handed out before.
  */

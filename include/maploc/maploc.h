@@ -712,6 +712,13 @@ MAPLOC_API maploc_status maploc_move(maploc_checkpoint *model, const char *compo
                                      maploc_device device, const maploc_options *options,
                                      maploc_error *error);
 
+/* Lists a component's tensors as positions for maploc_tensor_at, in rising order. It writes at most
+ * `capacity` of them, and sets `*count` to the number of all. */
+MAPLOC_API maploc_status maploc_component_positions(const maploc_checkpoint *model,
+                                                    const char *component, size_t *positions,
+                                                    size_t capacity, size_t *count,
+                                                    maploc_error *error);
+
 /* The one device of a component, or MAPLOC_ERROR_SPREAD. */
 MAPLOC_API maploc_status maploc_device_of(const maploc_checkpoint *model, const char *component,
                                           maploc_device *device, maploc_error *error);

@@ -72,7 +72,8 @@ typedef struct maploc_store {
                           uint64_t offset, maploc_store_call *call, void *user);
 
     /* Sets `nbytes` and `version` to what they are now. Called for each open file before and after
-     * a load. A store whose reads insist on the first version has no need of it. */
+     * a load, and by a started load after every few MiB. A store whose reads insist on the first
+     * version has no need of it. */
     maploc_status (*refresh)(maploc_store_file *file, maploc_store_call *call, void *user);
 
     /* Once for each open that succeeded. */

@@ -1,6 +1,6 @@
 /* Starting a load, waiting for parts of it, and ending it. */
-#include "api/model.h"
 #include "api/plan.h"
+#include "api/require.h"
 #include "background/loading.h"
 #include "base/clock.h"
 #include "format/index.h"

@@ -1,11 +1,14 @@
 /* The device of a loaded model or of a part of it: asking, checking inputs, moving. */
-#include "api/model.h"
+#include "plan/component.h"
+#include "api/require.h"
 #include "base/device_name.h"
 #include "base/sized.h"
 #include "device/device.h"
 #include "model/input.h"
 #include "model/kept.h"
 #include "model/move.h"
+
+#include <stdlib.h>
 
 static maploc_status weight_of(const maploc_checkpoint *model, const char *component,
                                const maploc_tensor **weight, maploc_error *error) {
@@ -24,6 +27,27 @@ maploc_status maploc_move(maploc_checkpoint *model, const char *component, maplo
     /* After a load that failed, what had arrived can still move. */
     if (maploc_finish(model, NULL) != MAPLOC_OK) ML_TRY(maploc_wait(model, component, error));
     return ml_checkpoint_move(model, component, device, &ours, error);
+}
+
+maploc_status maploc_component_positions(const maploc_checkpoint *model, const char *component,
+                                         size_t *positions, size_t capacity, size_t *count,
+                                         maploc_error *error) {
+    maploc_error spare;
+    error = ml_error_begin(error, &spare);
+    ML_TRY(ml_require_model(model, error));
+    if (!count || (!positions && capacity > 0))
+        return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the place for the answer is NULL");
+    ml_positions found = {0};
+    maploc_status status = ml_plan_component(model->plan, component, &found, error);
+    size_t named = 0; /* the scales and zero points that follow have no position */
+    while (status == MAPLOC_OK && named < found.count &&
+           found.items[named] < model->plan->named_count) {
+        if (named < capacity) positions[named] = found.items[named];
+        named++;
+    }
+    if (status == MAPLOC_OK) *count = named;
+    free(found.items);
+    return status;
 }
 
 maploc_status maploc_device_of(const maploc_checkpoint *model, const char *component,

@@ -14,4 +14,8 @@ static inline maploc_status ml_require_plan(const maploc_plan *plan, maploc_erro
     return ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the plan is NULL; get one from maploc_plan_new");
 }
 
+static inline maploc_status ml_require_model(const maploc_checkpoint *model, maploc_error *error) {
+    return model ? MAPLOC_OK : ml_fail(error, MAPLOC_ERROR_ARGUMENT, "the checkpoint is NULL");
+}
+
 #endif

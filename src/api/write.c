@@ -1,6 +1,6 @@
 /* The public functions that write a checkpoint. */
-#include "api/model.h"
 #include "api/plan.h"
+#include "api/require.h"
 #include "background/loading.h"
 #include "write/job.h"
 

@@ -1,4 +1,5 @@
-/* The caller's structs that start with their own size. */
+/* The caller's structs that start with their own size. A field that a release adds must start at
+ * or past the earlier sizeof, since older callers need not zero the padding at the end. */
 #ifndef ML_BASE_SIZED_H
 #define ML_BASE_SIZED_H
 

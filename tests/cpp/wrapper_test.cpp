@@ -532,6 +532,7 @@ void started_loads() {
     gate.set_value();
     EXPECT(digest_of(model.wait_tensor("fc.weight").view<float>()) == weight);
     model.wait("fc");
+    EXPECT(model.component("fc").size() == 2 && model.component("*s").at(0).name() == "fc.bias");
     EXPECT(model["fc.bias"].digest() == expected_digest("linear.pt", "fc.bias"));
     model.finish();
     model.cancel();

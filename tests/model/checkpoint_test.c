@@ -76,6 +76,28 @@ static void moving_a_component_away_returns_its_pages(void **state) {
     maploc_close(model);
 }
 
+static void a_component_is_listed_as_far_as_there_is_space(void **state) {
+    maploc_checkpoint *model = load(FIXTURES "/made/linear.pt", "cpu");
+    size_t positions[2] = {9, 9}, count = 0;
+    assert_ok(maploc_component_positions(model, "fc", positions, 1, &count, &error), error);
+    assert_int_equal(count, 2);
+    assert_string_equal(maploc_tensor_at(model, positions[0])->name, "fc.weight");
+    assert_int_equal(positions[1], 9);
+    assert_ok(maploc_component_positions(model, "*.bias", positions, 2, &count, &error), error);
+    assert_int_equal(count, 1);
+    assert_string_equal(maploc_tensor_at(model, positions[0])->name, "fc.bias");
+    maploc_component_positions(model, "fd", NULL, 0, &count, &error);
+    assert_error(error, MAPLOC_ERROR_NOT_FOUND, "fd", "fc");
+    maploc_component_positions(model, "fc", NULL, 1, &count, &error);
+    assert_error(error, MAPLOC_ERROR_ARGUMENT, "NULL");
+    maploc_close(model);
+
+    model = load(FIXTURES "/made/quantized.pt", "cpu");
+    assert_ok(maploc_component_positions(model, NULL, NULL, 0, &count, &error), error);
+    assert_int_equal(count, maploc_tensor_count(model));
+    maploc_close(model);
+}
+
 static void a_move_to_where_it_is_or_cannot_go_changes_nothing(void **state) {
     maploc_checkpoint *model = load(FIXTURES "/made/linear.pt", "cpu");
     maploc_tensor before = *maploc_find(model, "fc.weight");
@@ -224,6 +246,7 @@ static void dtypes_get_dlpacks_codes_or_a_refusal(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(moving_a_component_away_returns_its_pages),
+        cmocka_unit_test(a_component_is_listed_as_far_as_there_is_space),
         cmocka_unit_test(a_move_to_where_it_is_or_cannot_go_changes_nothing),
         cmocka_unit_test(an_input_is_checked_and_copied),
         cmocka_unit_test(views_are_copied_back_in_row_major_order),

@@ -93,9 +93,13 @@ class Values(Case):
             for pattern in ["", "*", "a", "a.", "a*", "a.b", "*.b", "*b.", "a[0]", "a?", "x.a.", "x*b", "*.*.*"]:
                 self.assertEqual(list(loading.wait(pattern)), list(maploc.load(path, policy={"only": [pattern]})))
             self.assertRaisesRegex(maploc.Error, "absent", loading.wait, "absent")
-            self.assertRaises(ValueError, loading.wait, "class:Linear")
             self.assertRaises(KeyError, lambda: loading["ab"])
         self.assertRaisesRegex(ValueError, "closed", loading.wait)
+
+    def test_a_component_may_name_a_class(self):
+        net = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.LayerNorm(2), torch.nn.Linear(2, 1, bias=False))
+        with maploc.start(self.save(net)) as loading:
+            self.assertEqual(list(loading.wait("class:Linear")), ["0.weight", "0.bias", "2.weight"])
 
     def test_the_arguments_of_a_load(self):
         base = torch.randn(4, 3)

@@ -124,11 +124,23 @@ class Checkpoint : public detail::Tensors<maploc_checkpoint, maploc_close, maplo
     }
 
     void move_to(Device target, const std::string &component = "", const Options &options = {}) {
-        if (started_) finish();
+        if (maploc_finish(raw(), nullptr) != MAPLOC_OK) wait(component);
         detail::RawOptions raw_options(options);
         detail::Call call;
         call.finish(maploc_move(raw(), component.c_str(), target, &raw_options, &call.error) ==
                     MAPLOC_OK);
+    }
+
+    std::vector<Tensor> component(const std::string &pattern) const {
+        std::vector<std::size_t> positions(maploc_tensor_count(raw()));
+        std::size_t count = 0;
+        detail::checked(maploc_component_positions, raw(), pattern.c_str(), positions.data(),
+                        positions.size(), &count);
+        std::vector<Tensor> tensors;
+        tensors.reserve(count);
+        for (std::size_t i = 0; i < count; i++)
+            tensors.emplace_back(maploc_tensor_at(raw(), positions[i]));
+        return tensors;
     }
 
     Device device(const std::string &component = "") const {

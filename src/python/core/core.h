@@ -91,6 +91,7 @@ PyObject *core_convert(PyObject *module, PyObject *arguments);
 PyObject *core_load(PyObject *module, PyObject *arguments);
 PyObject *core_start(PyObject *module, PyObject *arguments);
 PyObject *core_wait(PyObject *module, PyObject *arguments);
+PyObject *core_component(PyObject *module, PyObject *arguments);
 PyObject *core_take(PyObject *module, PyObject *arguments);
 PyObject *core_warnings(PyObject *module, PyObject *capsule);
 PyObject *core_finish(PyObject *module, PyObject *capsule);

@@ -34,6 +34,7 @@ static PyMethodDef functions[] = {
     {"load", core_load, METH_VARARGS, NULL},
     {"start", core_start, METH_VARARGS, NULL},
     {"wait", core_wait, METH_VARARGS, NULL},
+    {"component", core_component, METH_VARARGS, NULL},
     {"take", core_take, METH_VARARGS, NULL},
     {"warnings", core_warnings, METH_O, NULL},
     {"finish", core_finish, METH_O, NULL},

@@ -52,6 +52,25 @@ PyObject *core_wait(PyObject *module, PyObject *arguments) {
     return call_end(&waiting) ? PyBool_FromLong(arrived) : NULL;
 }
 
+PyObject *core_component(PyObject *module, PyObject *arguments) {
+    load *started;
+    const char *component;
+    if (!PyArg_ParseTuple(arguments, "O&s", as_started, &started, &component)) return NULL;
+    size_t capacity = maploc_tensor_count(started->model), count = 0;
+    size_t *positions = PyMem_New(size_t, capacity + 1);
+    if (!positions) return PyErr_NoMemory();
+    call listing;
+    call_prepare(&listing, NULL);
+    call_start(&listing);
+    maploc_component_positions(started->model, component, positions, capacity, &count,
+                               &listing.error);
+    PyObject *list = call_end(&listing) ? PyList_New(0) : NULL;
+    for (size_t i = 0; list && i < count; i++)
+        if (!append(list, PyLong_FromSize_t(positions[i]))) Py_CLEAR(list);
+    PyMem_Free(positions);
+    return list;
+}
+
 PyObject *core_take(PyObject *module, PyObject *arguments) {
     load *started;
     PyObject *positions;

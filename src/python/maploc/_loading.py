@@ -1,12 +1,9 @@
 """A load in the background, which hands out tensors as they arrive."""
 
 import atexit
-import bisect
 import collections
 import errno
-import fnmatch
 import math
-import re
 import threading
 import time
 import warnings
@@ -16,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import _core
-from ._errors import ArgumentError, LoadWarning
+from ._errors import LoadWarning
 from ._framework import FrameworkName
 from ._load import Load, outline, prepare, weights_among, without_collections
 from ._placement import MapLocation, Placement, Policy, plain_policy
@@ -64,17 +61,6 @@ def _cancel_all() -> None:
             thread.stop()
 
 
-def _names_in(component: str, sorted_names: list[str]) -> Iterator[str]:
-    """The names that a pattern takes, as maploc.h defines it."""
-    head, dot = component.partition("*")[0], "." if component[-1:] not in ("", ".") else ""
-    takes = re.compile(fnmatch.translate(re.sub(r"[?[]", r"[\g<0>]", component) + dot + "*")).match
-    for at in range(bisect.bisect_left(sorted_names, head), len(sorted_names)):
-        if not sorted_names[at].startswith(head):
-            break
-        if takes(sorted_names[at] + dot):
-            yield sorted_names[at]
-
-
 @dataclass
 class _Held:
     """All that keeps memory or files, so that closing can drop it while another thread still waits."""
@@ -90,7 +76,7 @@ class _Held:
 class Loading(Mapping[str, Any]):
     """The tensors of a started load by name. The names are there at once, and asking for a value waits for it.
 
-    A component is a pattern over names, as in a policy: "layers.1" takes "layers.1.weight" but not "layers.10.weight".
+    A component is a pattern, as in a policy: "layers.1" takes "layers.1.weight" but not "layers.10.weight".
     Any thread may wait. What was handed out stays good after a failure, cancel() and close().
     """
 
@@ -110,7 +96,7 @@ class Loading(Mapping[str, Any]):
         _loadings.add(self)
         first = {name: position for position, name in reversed([*enumerate(names)])}
         self._positions = {name: first[name] for name in weights_among(names, saved)}
-        self._sorted_names = sorted(self._positions)
+        self._names = {position: name for name, position in self._positions.items()}
         self._making = threading.RLock()
         self._warned: set[str] = set()
         self._warn(stacklevel=4)
@@ -142,11 +128,10 @@ class Loading(Mapping[str, Any]):
 
     def wait(self, component: str = "", timeout: float | None = None) -> collections.OrderedDict[str, Any]:
         """The tensors of a component by their whole names. TimeoutError if they take more than `timeout` seconds."""
-        if component.startswith("class:"):
-            raise ArgumentError(f"wait takes a pattern over names, such as 'layers.0', not {component!r}", "argument")
         if not self._wait(component, timeout):
             raise TimeoutError(f"{component or 'the model'!r} has not arrived within {timeout} seconds")
-        return self._take(sorted(_names_in(component, self._sorted_names), key=self._positions.__getitem__))
+        positions = _core.component(self._open().started, component)
+        return self._take([self._names[position] for position in positions if position in self._names])
 
     def prefetch(self, component: str) -> bool:
         """Has a component read next, and returns at once. True if it has arrived."""
