@@ -54,7 +54,8 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
 
 static bool reads_direct(machine on, maploc_read_mode mode) {
     now = on;
-    direct_bytes = threads_started = 0;
+    direct_bytes = 0;
+    threads_started = 0;
     maploc_options options = {sizeof options, .read_mode = mode};
     maploc_error error;
     maploc_checkpoint *model = maploc_load(file.path, maploc_map_string("cpu"), &options, &error);
