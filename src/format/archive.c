@@ -7,6 +7,7 @@
  *
  * The code, and a mobile archive's bytecode, hold no weights. */
 #include "base/dtype.h"
+#include "format/early_pickle.h"
 #include "format/readers.h"
 #include "format/rebuild/storage_id.h"
 
@@ -16,6 +17,7 @@
 typedef struct archive {
     ml_reading *reading;
     ml_zip *zip;
+    ml_early_pickle *early;
     const char *file;
     bool script, swapped;
     bool in_constants;
@@ -85,7 +87,9 @@ static maploc_status read_pickle(archive *in, const char *name, maploc_value **v
     ML_TRY(ml_zip_load(in->zip, ml_zip_find(in->zip, name), &data, &nbytes, error));
     ml_rebuild rebuild = {
         .reading = in->reading, .error = error, .persistent = resolve, .user = in};
-    maploc_status status = ml_rebuild_pickle(&rebuild, data, nbytes, value);
+    ml_node *root = ml_early_pickle_take(in->early, &rebuild, data, nbytes);
+    maploc_status status = root ? ml_rebuild_run(&rebuild, root, value)
+                                : ml_rebuild_pickle(&rebuild, data, nbytes, value);
     ml_rebuild_free(&rebuild);
     free(data);
     if (status == MAPLOC_ERROR_CORRUPT) ml_error_prepend(error, "in %s: ", name);
@@ -154,6 +158,7 @@ maploc_status ml_read_archive(ml_reading *reading, const ml_input *input, ml_con
                               maploc_error *error) {
     archive in = {.reading = reading,
                   .zip = input->zip,
+                  .early = input->early,
                   .file = input->source->name,
                   .script = contents->format->devices & ML_DEVICES_IN_CODE,
                   .storages = calloc(ml_zip_count(input->zip), sizeof *in.storages)};

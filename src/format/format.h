@@ -15,6 +15,7 @@ typedef struct ml_input {
     const char *path;   /* where it was opened; NULL if it cannot name files beside it */
     const char *head;   /* its first ML_HEAD_BYTES, filled up with zeros, and one zero more */
     struct ml_zip *zip; /* of a zip archive, within the folder of the landmark; else NULL */
+    struct ml_early_pickle *early; /* NULL where `zip` is */
 } ml_input;
 
 #define ML_HEAD_BYTES 512

@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "format/distributed/checkpoint.h"
+#include "format/early_pickle.h"
 #include "format/exported/package.h"
 #include "format/refusal.h"
 
@@ -140,6 +141,25 @@ static maploc_status read_input(ml_reading *reading, const ml_input *input, ml_c
     return input->zip ? ml_refuse_zip(input->zip, error) : ml_refuse_file(input->source, error);
 }
 
+static maploc_status read_zip(ml_reading *reading, ml_input *input, ml_contents *contents,
+                              maploc_error *error) {
+    maploc_index *index = reading->index;
+    bool is_first = index && index->sources.count > 0 && index->sources.items[0] == input->source;
+    const ml_zip_directory *kept = is_first && index->origin ? &index->origin->directory : NULL;
+    if (!kept) ml_early_pickle_start(input->early, reading, input);
+    ML_TRY(ml_zip_open_with(kept, input->source, &reading->limits, reading->options->verify,
+                            &input->zip, error));
+    maploc_status status = read_input(reading, input, contents, error);
+    if (status == MAPLOC_OK && reading->damage.code == MAPLOC_OK)
+        status = ml_zip_check_names(input->zip, error);
+    if (status == MAPLOC_OK && is_first && contents->format->one_object &&
+        !index->directory.entries)
+        ml_zip_close_to_directory(input->zip, &index->directory);
+    else
+        ml_zip_close(input->zip);
+    return status;
+}
+
 static maploc_status read_by_content(ml_reading *reading, const ml_source *source, const char *path,
                                      ml_contents *contents, maploc_error *error) {
     *contents = (ml_contents){0};
@@ -148,19 +168,9 @@ static maploc_status read_by_content(ml_reading *reading, const ml_source *sourc
     ml_input input = {.source = source, .path = path, .head = head};
     if (!is_zip(&input)) return read_input(reading, &input, contents, error);
 
-    maploc_index *index = reading->index;
-    bool is_first = index && index->sources.count > 0 && index->sources.items[0] == source;
-    const ml_zip_directory *kept = is_first && index->origin ? &index->origin->directory : NULL;
-    ML_TRY(ml_zip_open_with(kept, source, &reading->limits, reading->options->verify, &input.zip,
-                            error));
-    maploc_status status = read_input(reading, &input, contents, error);
-    if (status == MAPLOC_OK && reading->damage.code == MAPLOC_OK)
-        status = ml_zip_check_names(input.zip, error);
-    if (status == MAPLOC_OK && is_first && contents->format->one_object &&
-        !index->directory.entries)
-        ml_zip_close_to_directory(input.zip, &index->directory);
-    else
-        ml_zip_close(input.zip);
+    input.early = &(ml_early_pickle){0};
+    maploc_status status = read_zip(reading, &input, contents, error);
+    ml_early_pickle_free(input.early);
     return status;
 }
 

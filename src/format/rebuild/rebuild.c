@@ -38,19 +38,22 @@ ml_pickle_input ml_source_stream(const ml_source *source, uint64_t start, uint64
     return ml_pickle_stream(read_source, source, start, end);
 }
 
-maploc_status ml_rebuild_load(ml_rebuild *rebuild, ml_pickle_input *input, ml_node **root) {
-    ml_limits *limits = &rebuild->reading->limits;
-    ml_graph *graph = &rebuild->graph;
+maploc_status ml_graph_load(ml_graph *graph, ml_limits *limits, ml_pickle_input *input,
+                            ml_node **root, maploc_error *error) {
     uint64_t most = limits->most[ML_LIMIT_VALUES];
     graph->pack = true;
     graph->values_left = most - limits->spent[ML_LIMIT_VALUES];
     input->limit = ml_add_saturating(input->position, limits->most[ML_LIMIT_PICKLE_BYTES]);
-    maploc_status status = ml_pickle_load(graph, input, root, rebuild->error);
+    maploc_status status = ml_pickle_load(graph, input, root, error);
     limits->spent[ML_LIMIT_VALUES] = most - graph->values_left;
     if (status == MAPLOC_ERROR_LIMIT)
         ml_limit_refuse(limits, graph->values_left ? ML_LIMIT_PICKLE_BYTES : ML_LIMIT_VALUES,
-                        rebuild->error);
+                        error);
     return status;
+}
+
+maploc_status ml_rebuild_load(ml_rebuild *rebuild, ml_pickle_input *input, ml_node **root) {
+    return ml_graph_load(&rebuild->graph, &rebuild->reading->limits, input, root, rebuild->error);
 }
 
 void ml_rebuild_set_value(ml_node *node, maploc_value *value) {

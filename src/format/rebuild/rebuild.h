@@ -63,13 +63,15 @@ void ml_rebuild_free(ml_rebuild *rebuild);
 /* A stream over part of a source. The caller frees it. */
 ml_pickle_input ml_source_stream(const ml_source *source, uint64_t start, uint64_t end);
 
-/* Adds the next pickle to the graph, within the limits. */
+/* Both add the next pickle to the graph, within the limits. */
+maploc_status ml_graph_load(ml_graph *graph, ml_limits *limits, ml_pickle_input *input,
+                            ml_node **root, maploc_error *error);
 maploc_status ml_rebuild_load(ml_rebuild *rebuild, ml_pickle_input *input, ml_node **root);
 
 /* Gives the value of a loaded root, with all that it holds. Once per rebuild. */
 maploc_status ml_rebuild_run(ml_rebuild *rebuild, ml_node *root, maploc_value **value);
 
-/* Both, for a pickle in memory. */
+/* Loads and runs a pickle in memory. */
 maploc_status ml_rebuild_pickle(ml_rebuild *rebuild, const void *data, size_t nbytes,
                                 maploc_value **value);
 
