@@ -109,7 +109,7 @@ maploc_index *maploc_open_memory(const void *data, size_t nbytes, const maploc_o
                                  maploc_error *error) {
     maploc_error spare;
     error = ml_error_begin(error, &spare);
-    if (!data && nbytes > 0) return refuse_argument("the memory", error);
+    if (!data && nbytes > 0) return refuse_argument("the block", error);
     ml_source *source;
     if (ml_source_open_memory(data, nbytes, "(memory)", &source, error) != MAPLOC_OK) return NULL;
     source->borrowed = true;
