@@ -26,15 +26,18 @@ import shell_rows
 from report import Report
 from rows import Row, within
 
-# In the order in which they run. The S3 server lasts until the end, so no other row on the CPU follows it.
+# In the order in which they run. Servers last until the end, so their rows come late.
 MODULES = [load_rows, python_rows, convert_rows, shell_rows, layout_rows, distributed_rows, scale_rows]
 MODULES += [background_rows, remote_rows, gpu_rows]
 MODULE_OF = {key: module for module in MODULES for key in module.KEYS}
 SWEEP = "gpu_sweep"
 NOISE = 1.05  # how much slower than another build still counts as no slower
 
-# How --seconds is shared out: about how long a key's rows take, against the usual ones.
-WEIGHTS = {"warm": 6, "cold": 3, "formats": 2, "many": 2, "python": 2, "ranks": 2, "scale": 2, "s3": 3, "background": 2}
+# About how many seconds a key's rows take on two cores, by which --seconds is shared out.
+USUAL_SECONDS = 45
+SECONDS = {"warm": 190, "cold": 130, "s3": 130, "many": 100}
+SECONDS |= dict.fromkeys(["formats", "ranks", "python", "convert", "diff", "scale", "background"], 70)
+SECONDS |= dict.fromkeys(["index", "scaling", "resnet", "stats", "distributed_open"], 25)
 
 
 def arguments() -> argparse.Namespace:
@@ -138,7 +141,7 @@ def run_keys(keys: list[str], options: argparse.Namespace, results: dict, gpu: s
         software = machine.describe_software(options.programs)
         results["runs"].append({"hardware": hardware, "software": software, "date": time.strftime("%F")})
     for position, key in enumerate(left):
-        weights = [WEIGHTS.get(each, 1) for each in left[position:]]
+        weights = [SECONDS.get(each, USUAL_SECONDS) for each in left[position:]]
         results["keys"][key] = run_key(key, options, (deadline - time.monotonic()) * weights[0] / sum(weights))
         unfinished = options.results.with_suffix(".unfinished")
         unfinished.write_text(json.dumps(results, indent=1))

@@ -13,8 +13,12 @@ from pathlib import Path
 from forks import Fork
 from machine import set_cache, touched_memory
 
-# How often a contender runs: where a ratio is close to its limit, usually, and where a run takes seconds.
-MOST_RUNS, RUNS, FEW_RUNS = 31, 15, 5
+# How often a contender runs.
+MOST_RUNS = 31  # where a ratio may be close to its limit
+RUNS = 15
+DISK_RUNS = 7  # where each run reads or writes the whole file on the disk, or is several loads
+FEW_RUNS = 5  # where a run takes seconds
+FEWEST_RUNS = 3  # and its ratio is far from any limit
 PATIENCE = 120  # seconds for one run
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from contenders import MOST_RUNS, RUNS
+from contenders import FEWEST_RUNS, MOST_RUNS, RUNS
 from rows import Entrants, Row, faster, peak_near, within
 
 # For each key: the title, the way, what it is compared with, and how much longer it may take than that.
@@ -25,7 +25,7 @@ def make_row(maker: Entrants, title: str, way: str, baseline: str, factor: float
     ours = maker.contender("libmaploc", [program, way], file, way, copies=copies, runs=runs)
     plain = maker.contender(f"libmaploc, {name}", [program, baseline], file, baseline, copies=copies, runs=runs)
     peer, tuned = (
-        maker.script(label, ["layout_ways.py", way], file, huge_pages, content=way, copies=copies)
+        maker.script(label, ["layout_ways.py", way], file, huge_pages, content=way, copies=copies, runs=FEWEST_RUNS)
         for label, huge_pages in (("PyTorch", False), ("PyTorch, huge pages", True))
     )
     targets = [within(ours, [plain], factor, name), faster(ours, [peer], 2), faster(ours, [tuned], None)]

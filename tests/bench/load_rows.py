@@ -3,29 +3,39 @@
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from contenders import FEW_RUNS, MOST_RUNS, RUNS, Contender
-from machine import CPUS
+from contenders import DISK_RUNS, FEW_RUNS, FEWEST_RUNS, MOST_RUNS, RUNS, Contender
+from machine import CPUS, MIB
 from rows import Entrants, Headline, Row, Target, Verdict, faster, fastest, not_installed, peak_near, titled, within
 
 KEYS = ["warm", "formats", "cast", "index", "processes", "scaling", "many", "resnet", "cold", "ranks", "restart"]
 NEAR_FLOOR, NEAR_FLOOR_WITH_CRC = 1.15, 1.05
-COLD_RUNS = 9
 
-# For each peer: its module, its way in peer.py, its file's suffix, and the settings that were fastest.
+
+class Peer(NamedTuple):
+    """At its best setting: huge pages, and the fastest of the variables that were tried."""
+
+    module: str
+    way: str  # in peer.py
+    suffix: str  # of its files
+    warm: dict[str, str] = {}
+    cold: dict[str, str] | None = None  # if it can read directly
+    runs: int = RUNS
+
+
+STREAMER_WARM = {"RUNAI_STREAMER_FS_STRATEGY": "sync_buffered", "RUNAI_STREAMER_CONCURRENCY": str(CPUS)}
+FLASHPACK = {"FLASHPACK_CPU_PARALLEL_READ": "1"}  # or it only maps the file
+FLASHPACK_COLD = FLASHPACK | {"FLASHPACK_NO_THREAD_CLAMP": "1", "FLASHPACK_READ_CHUNK_BYTES": str(8 * MIB)}
 PEERS = {
-    "torch.load, huge pages": ("torch", "load", "pt", {}),
-    "torch.load, mapped and cloned": ("torch", "map-clone", "pt", {}),
-    "safetensors, mapped and cloned": ("safetensors", "safetensors-clone", "safetensors", {}),
-    "safetensors, pread": ("safetensors", "safetensors-pread", "safetensors", {}),
-    "fastsafetensors": ("fastsafetensors", "fastsafetensors", "safetensors", {}),
-    "Run:ai's streamer": ("runai_model_streamer", "streamer", "safetensors", {}),
-    "flashpack": ("flashpack", "flashpack", "flashpack", {"FLASHPACK_CPU_PARALLEL_READ": "1"}),
+    "torch.load, huge pages": Peer("torch", "load", "pt", runs=FEW_RUNS),
+    "torch.load, mapped and cloned": Peer("torch", "map-clone", "pt", runs=FEW_RUNS),
+    "safetensors, mapped and cloned": Peer("safetensors", "safetensors-clone", "safetensors"),
+    "safetensors, pread": Peer("safetensors", "safetensors-pread", "safetensors", runs=FEW_RUNS),
+    "fastsafetensors": Peer("fastsafetensors", "fastsafetensors", "safetensors", {"FASTSAFETENSORS_ODIRECT": "0"}, {}),
+    "Run:ai's streamer": Peer("runai_model_streamer", "streamer", "safetensors", STREAMER_WARM, {}),
+    "flashpack": Peer("flashpack", "flashpack", "flashpack", FLASHPACK | {"FLASHPACK_DIRECT_IO": "0"}, FLASHPACK_COLD),
 }
-# The last three read directly by default, or probe the file to choose.
-WHEN_WARM = {"FASTSAFETENSORS_ODIRECT": "0", "RUNAI_STREAMER_FS_STRATEGY": "sync_buffered", "FLASHPACK_DIRECT_IO": "0"}
-WHEN_COLD = {"FLASHPACK_NO_THREAD_CLAMP": "1", "FLASHPACK_READ_CHUNK_BYTES": str(8 << 20)}
 
 
 def near_floor(ours: Contender, floor: Contender, with_crc: Contender) -> Target:
@@ -65,9 +75,9 @@ def time_and_reads(contender: Contender) -> Target:
 
 class LoadRows(Entrants):
     def tuned(self, label: str, content: str, cold: bool = False, **options: Any) -> Contender:
-        module, way, suffix, settings = PEERS[label]
-        options |= {"environment": settings | (WHEN_COLD if cold else WHEN_WARM), "missing": not_installed(module)}
-        return self.peer(label, way, f"{content}.{suffix}", huge_pages=True, cold=cold, **options)
+        peer = PEERS[label]
+        options |= {"environment": peer.cold if cold else peer.warm, "missing": not_installed(peer.module)}
+        return self.peer(label, peer.way, f"{content}.{peer.suffix}", huge_pages=True, cold=cold, **options)
 
     def large(self, how: str) -> str:
         return f"{self.gigabytes('large')} {how}"
@@ -77,7 +87,7 @@ class LoadRows(Entrants):
         unverified = self.ours("large.safetensors", label="libmaploc, safetensors", runs=MOST_RUNS)
         floor, with_crc = (self.floor("large.pt", way, runs=MOST_RUNS) for way in ("cached", "crc"))
         peers = [self.peer("torch.load", "load", "large.pt")]
-        peers += [self.tuned(label, "large", runs=FEW_RUNS if "torch" in label else RUNS) for label in PEERS]
+        peers += [self.tuned(label, "large", runs=peer.runs) for label, peer in PEERS.items()]
         targets = [
             near_floor(ours, floor, with_crc),
             titled("from safetensors", within(unverified, [floor], NEAR_FLOOR)),
@@ -98,9 +108,9 @@ class LoadRows(Entrants):
 
     def cast(self) -> Iterator[Row]:
         ours = self.ours("large.pt", "float32", content="float32", copies=2)
-        peer = self.peer("torch.load and float()", "float32", "large.pt", content="float32", copies=3)
-        label = "the same, mapped, with huge pages"
-        tuned = self.peer(label, "map-float32", "large.pt", content="float32", copies=2, huge_pages=True)
+        options = {"content": "float32", "copies": 3, "runs": FEWEST_RUNS}
+        peer = self.peer("torch.load and float()", "float32", "large.pt", **options)
+        tuned = self.peer("PyTorch, mapped, huge pages", "map-float32", "large.pt", huge_pages=True, **options)
         targets = [faster(ours, [peer], 4), faster(ours, [tuned], None)]
         yield Row(self.large("cast to float32"), [ours, peer, tuned], targets)
 
@@ -112,8 +122,8 @@ class LoadRows(Entrants):
         yield Row(self.large("opened, not read"), [listed, mapped, peer], targets)
 
     def processes(self) -> Iterator[Row]:
-        together = self.ours("large.pt", label="four at once", at_once=4, runs=COLD_RUNS)
-        apart = self.ours("large.pt", label="four in a row", in_a_row=4, runs=COLD_RUNS)
+        together = self.ours("large.pt", label="four at once", at_once=4, runs=DISK_RUNS)
+        apart = self.ours("large.pt", label="four in a row", in_a_row=4, runs=DISK_RUNS)
         yield Row(self.large("in four processes, warm"), [together, apart], [within(together, [apart], 1)])
 
     def scaling(self) -> Iterator[Row]:
@@ -139,10 +149,10 @@ class LoadRows(Entrants):
         yield Row("ResNet-50, TorchScript", [ours, peer], [faster(ours, [peer], 5)])
 
     def cold(self) -> Iterator[Row]:
-        ours = self.ours("large.pt", cold=True, runs=COLD_RUNS)
-        floors = [self.floor("large.pt", "direct", threads, runs=COLD_RUNS) for threads in sorted({CPUS, 8, 32})]
+        ours = self.ours("large.pt", cold=True, runs=DISK_RUNS)
+        floors = [self.floor("large.pt", "direct", threads, runs=DISK_RUNS) for threads in sorted({CPUS, 8, 32})]
         peers = [self.peer("torch.load", "load", "large.pt", cold=True)]
-        peers += [self.tuned(label, "large", cold=True) for label in list(PEERS)[-3:]]
+        peers += [self.tuned(label, "large", cold=True) for label, peer in PEERS.items() if peer.cold is not None]
         targets = [within(ours, floors, 1.2, "the floor"), faster(ours, peers, None), faster(ours, peers[:1], 2)]
         headline = Headline(self.large("from zip, cold"), ours, floors, peers)
         yield Row(self.large("of bfloat16, cold"), [ours, *floors, *peers], targets, [headline])

@@ -129,7 +129,7 @@ def describe_hardware(folder: Path, gpu: str) -> str:
 
 
 def describe_software(programs: Path) -> str:
-    commit = output_of("git", "-C", Path(__file__).parent, "describe", "--always", "--exclude=*")
+    commit = output_of("git", "-C", Path(__file__).parent, "describe", "--always", "--dirty", "--exclude=*")
     parts = [f"lib{output_of(programs / 'maploc', '--version')}{commit and f' (commit {commit})'}"]
     for module, name in (("libzip", "libzip"), ("libisal", "ISA-L")):
         if version := output_of("pkg-config", "--modversion", module):
