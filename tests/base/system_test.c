@@ -126,7 +126,7 @@ static void malformed_options_are_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(the_tightest_quota_of_a_group_and_its_parents_counts),
-        cmocka_unit_test(a_group_has_free_what_is_unused_or_only_cached),
+        scratch_test(a_group_has_free_what_is_unused_or_only_cached),
         cmocka_unit_test(affinity_bounds_the_cpus),
         cmocka_unit_test(a_table_keeps_the_first_value_of_each_key),
         cmocka_unit_test(geometry_refuses_what_overflows),

@@ -40,13 +40,18 @@ void print_json_string(FILE *out, const char *text) {
     print_json_text(out, text, strlen(text));
 }
 
+/* 32 would do, but gcc cannot tell that the digits are few, and warns. */
+enum {
+    FLOAT_TEXT_BYTES = DBL_MAX_10_EXP + 12
+};
+
 /* %g drops trailing zeros, so DBL_DIG digits find every shorter form of a normal number. */
 static int fewest_digits(double number) {
     int least = fpclassify(number) == FP_SUBNORMAL ? 1 : DBL_DIG, enough = DBL_DECIMAL_DIG;
     while (least < enough) {
         int digits = (least + enough - 1) / 2;
         assert(digits > 0 && digits < DBL_DECIMAL_DIG);
-        char text[32];
+        char text[FLOAT_TEXT_BYTES];
         snprintf(text, sizeof text, "%.*g", digits, number);
         if (strtod(text, NULL) == number)
             enough = digits;
@@ -61,7 +66,7 @@ void print_json_float(FILE *out, double number) {
         print_json_string(out, isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
         return;
     }
-    char text[32];
+    char text[FLOAT_TEXT_BYTES];
     snprintf(text, sizeof text, "%.*g", fewest_digits(number), number);
     fputs(text, out);
     if (!strpbrk(text, ".e")) fputs(".0", out);
