@@ -2,6 +2,7 @@
  * ranks each saved 24 rows of fc.weight, which is 96x60, and of fc.bias. */
 #include "distributed/folder.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define RANK_FILE(rank) "__" #rank "_0.distcp"
@@ -85,6 +86,31 @@ static void a_slow_store_is_asked_once_for_small_chunks(void **state) {
     assert_true(own->bytes_read <= own->nbytes);
     assert_int_equal(file_named(RANK_FILE(1))->opens, 0);
     maploc_close(model);
+}
+
+static maploc_status change_once_open(maploc_store_file *file, maploc_store_call *call,
+                                      void *user) {
+    if (file->handle == file_named(RANK_FILE(2))) file->version[0] = 'x';
+    return MAPLOC_OK;
+}
+
+/* Such chunks are read when they are opened, so no job of the load reads their file. */
+static void a_small_chunk_of_a_changed_file_is_not_handed_out(void **state) {
+    held_folder *folder = hold("dcp-linear");
+    folder->store.read_bytes = 1 << 20;
+    folder->store.refresh = change_once_open;
+    maploc_error error;
+    maploc_index *index = maploc_open_store(&folder->store, "", NULL, &error);
+    assert_made(index, error);
+    maploc_plan *plan = maploc_plan_new(index, maploc_map_string("cpu"), NULL, &error);
+    assert_made(plan, error);
+    maploc_checkpoint *model = maploc_start(plan, &error);
+    assert_null(model ? maploc_wait_tensor(model, "fc.weight", &error) : NULL);
+    assert_error(error, MAPLOC_ERROR_CORRUPT, RANK_FILE(2), "changed");
+    assert_int_equal(error.system_error, ESTALE);
+    maploc_close(model);
+    maploc_plan_free(plan);
+    maploc_index_close(index);
 }
 
 static void scales_are_read_from_chunks_with_other_strides(void **state) {
@@ -321,6 +347,7 @@ int main(void) {
         cmocka_unit_test(opening_and_planning_read_only_the_metadata),
         cmocka_unit_test(a_rank_opens_only_the_files_that_it_needs),
         cmocka_unit_test(a_slow_store_is_asked_once_for_small_chunks),
+        cmocka_unit_test(a_small_chunk_of_a_changed_file_is_not_handed_out),
         cmocka_unit_test(scales_are_read_from_chunks_with_other_strides),
         cmocka_unit_test(a_whole_tensor_has_a_storage_of_its_own),
         cmocka_unit_test(a_missing_or_short_file_is_named_with_its_tensor),
