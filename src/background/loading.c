@@ -171,14 +171,10 @@ maploc_status ml_loading_finish(ml_loading *loading, maploc_error *error) {
 }
 
 void ml_loading_free(ml_loading *loading) {
-    if (!loading) return;
-    if (is_inherited(loading)) {
-        /* What the parent's threads were changing cannot be freed. */
-        if (!loading->is_finished) return;
-    } else {
-        ml_fill_cancel(loading->fill);
-        finish(loading);
-    }
+    /* A forked child cannot free what the parent's threads were changing, or were waiting on. */
+    if (!loading || is_inherited(loading)) return;
+    ml_fill_cancel(loading->fill);
+    finish(loading);
     ml_fill_free(loading->fill);
     free(loading);
 }

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -134,6 +135,40 @@ static void a_forked_child_has_what_was_handed_out(void **state) {
     gate_end(&store);
 }
 
+static atomic_bool is_stalled;
+
+/* For a second at most, since the thread may hold a lock. */
+static void stall(int signal_number) {
+    is_stalled = true;
+    for (int i = 0; is_stalled && i < 1000; i++)
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+}
+
+/* The child inherits a waiter that was woken, and had not yet left its wait. */
+static void a_forked_child_closes_a_load_that_has_just_ended(void **state) {
+    maploc_checkpoint *model = start_half(SAMPLE_ZIP);
+    pthread_t waiter;
+    assert_int_equal(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = stall}, NULL), 0);
+    assert_int_equal(pthread_create(&waiter, NULL, wait_for_last_layer, model), 0);
+    usleep(20000);
+    assert_int_equal(pthread_kill(waiter, SIGUSR1), 0);
+    for (int i = 0; !is_stalled && i < 1000; i++) usleep(1000);
+    maploc_cancel(model);
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(10);
+        maploc_close(model);
+        _exit(0);
+    }
+    is_stalled = false;
+    pthread_join(waiter, NULL);
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    maploc_close(model);
+    gate_end(&store);
+}
+
 typedef struct racer {
     pthread_t thread;
     maploc_checkpoint *model;
@@ -245,6 +280,7 @@ int main(void) {
         cmocka_unit_test(a_kept_storage_outlives_a_close_in_mid_load),
         scratch_test(a_save_finishes_the_load),
         cmocka_unit_test(a_forked_child_has_what_was_handed_out),
+        cmocka_unit_test(a_forked_child_closes_a_load_that_has_just_ended),
         cmocka_unit_test(threads_wait_finish_and_cancel_at_once),
 #ifdef SIMULATED_GPUS
         cmocka_unit_test(threads_do_so_with_gpus),
