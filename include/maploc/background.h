@@ -31,9 +31,10 @@ extern "C" {
 #endif
 
 /* As maploc_carry_out, but returns once the memory is allocated, and reads on threads of its own.
- * The progress callback runs on one of them. The plan may be freed at once; the callbacks,
- * workspace and bound memory of its options must last until maploc_finish, maploc_cancel or
- * maploc_close. */
+ * From then on the progress callback runs on one of them. The plan and its index may be freed at
+ * once, but all that they borrow must last until maploc_finish, maploc_cancel or maploc_close: the
+ * callbacks, workspace and bound memory of the options, the memory of maploc_open_memory, and the
+ * `user` of a reader, a store or remote options. */
 MAPLOC_API maploc_checkpoint *maploc_start(const maploc_plan *plan, maploc_error *error);
 
 /* Waits for the tensors of a component, and hands out all of them or none. A component is a
