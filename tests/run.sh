@@ -7,6 +7,6 @@ source "$(dirname "$(readlink -f "$0")")/../cmake/setup.sh"
 
 install_dependencies libcmocka-dev libjansson-dev python3
 say "Building in $build"
-configure "$build" -DMAPLOC_TESTS=ON
+configure "$build" -DMAPLOC_TESTS=ON -DMAPLOC_ASSERTS=ON
 compile "$build"
 run_tests "$build" "${quick_tests[@]}" "$@"

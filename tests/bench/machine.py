@@ -131,7 +131,8 @@ def describe_hardware(folder: Path, gpu: str) -> str:
 def describe_software(programs: Path) -> str:
     commit = output_of("git", "-C", Path(__file__).parent, "describe", "--always", "--dirty", "--exclude=*")
     parts = [f"lib{output_of(programs / 'maploc', '--version')}{commit and f' (commit {commit})'}"]
-    for module, name in (("libzip", "libzip"), ("libisal", "ISA-L")):
+    isal = [] if platform.machine() == "x86_64" else [("libisal", "ISA-L")]  # which x86-64 does not use
+    for module, name in [("libzip", "libzip"), *isal]:
         if version := output_of("pkg-config", "--modversion", module):
             parts.append(f"{name} {version}")
     for package in PACKAGES:
