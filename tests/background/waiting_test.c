@@ -159,10 +159,10 @@ static _Atomic uint64_t in_flight, most_in_flight;
 
 static maploc_status read_slowly(const maploc_store_file *file, void *buffer, size_t nbytes,
                                  uint64_t offset, maploc_store_call *call, void *user) {
-    uint64_t now = in_flight += nbytes, most = most_in_flight;
+    uint64_t now = atomic_fetch_add(&in_flight, nbytes) + nbytes, most = most_in_flight;
     while (now > most && !atomic_compare_exchange_weak(&most_in_flight, &most, now)) continue;
     usleep(20000);
-    in_flight -= nbytes;
+    atomic_fetch_sub(&in_flight, nbytes);
     return maploc_local_store()->read(file, buffer, nbytes, offset, call, NULL);
 }
 
