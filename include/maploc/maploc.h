@@ -741,7 +741,7 @@ typedef struct maploc_buffer {
 
 /* Copies an input from any device to the component's. Work that writes the input must have ended.
  * The caller frees the result, and may do so while queued GPU work still reads it: the checkpoint
- * holds on to up to 64 MiB of freed inputs, and the free that releases them waits for the GPU. */
+ * holds on to freed inputs. Each 64 MiB of them go with the next input, whose free then waits. */
 MAPLOC_API maploc_buffer *maploc_copy_input(const maploc_checkpoint *model, const char *component,
                                             const void *input, size_t nbytes, maploc_error *error);
 MAPLOC_API void maploc_buffer_free(maploc_buffer *buffer);
