@@ -45,5 +45,5 @@ compile "$build"
 # The scripts of these tests start our programs themselves, not through the emulator.
 printf '#!/usr/bin/env bash\nexec qemu-aarch64 -L %q %q "$@"\n' "$sysroot" "$build/bin/maploc" >"$build/emulated"
 chmod +x "$build/emulated"
-python3 -B "$root/tests/corpus/check.py" "$build/emulated" "$root"/tests/fixtures/{made,rare,old}
-run_tests "$build" "${quick_tests[@]}" -E '^(corpus_fixtures|corpus_outside|fuzz_replay)$' "$@"
+python3 -B "$root/tests/corpus/check.py" "$build/emulated" "$root"/tests/fixtures/{made,rare,old,exported}
+run_tests "$build" "${quick_tests[@]}" -E '^(corpus_fixtures|corpus_outside.*|distributed_fixtures|fuzz_replay)$' "$@"

@@ -1,5 +1,5 @@
 # The programs of the folder that `tests/gpu.sh bundle` makes. Only the target gpu_bundle builds them.
-add_test(NAME gpu_bundle_runner COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/runner_test.py)
+add_test(NAME gpu_bundle_runner COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/runner_test.py)
 
 if(NOT MAPLOC_HAVE_CUDA OR CMAKE_CROSSCOMPILING)
   return()
