@@ -150,12 +150,14 @@ class LoadRows(Entrants):
 
     def cold(self) -> Iterator[Row]:
         ours = self.ours("large.pt", cold=True, runs=DISK_RUNS)
+        direct = self.ours("large.pt", "direct", "libmaploc, direct reads", cold=True, runs=DISK_RUNS)
         floors = [self.floor("large.pt", "direct", threads, runs=DISK_RUNS) for threads in sorted({CPUS, 8, 32})]
         peers = [self.peer("torch.load", "load", "large.pt", cold=True)]
         peers += [self.tuned(label, "large", cold=True) for label, peer in PEERS.items() if peer.cold is not None]
         targets = [within(ours, floors, 1.2, "the floor"), faster(ours, peers, None), faster(ours, peers[:1], 2)]
+        targets.append(within(direct, floors, 1.2, "the floor, with direct reads"))
         headline = Headline(self.large("from zip, cold"), ours, floors, peers)
-        yield Row(self.large("of bfloat16, cold"), [ours, *floors, *peers], targets, [headline])
+        yield Row(self.large("of bfloat16, cold"), [ours, direct, *floors, *peers], targets, [headline])
 
     def read_modes(self, title: str, **options: Any) -> Row:
         ways = {"load": "the default", "direct": "direct reads", "cached": "cached reads"}
