@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from contenders import FEW_RUNS, Contender, Unmeasured
+from contenders import FEW_RUNS, RUNS, Contender, Unmeasured
 from machine import make_cold
 from rows import Entrants, Row, Target, Verdict, faster, not_installed, peak_near, within
 
@@ -19,7 +19,7 @@ with suppress(ImportError):  # the GPU report carries this folder alone, and has
     from server import clean_environment
 
 KEYS = ["s3"]
-DELAY, RUNS = 0.03, 9
+DELAY = 0.03
 FILE = "large.safetensors"
 PLACE = f"s3://models/{FILE}"
 
@@ -59,7 +59,7 @@ def make_rows(programs: Path, folder: Path, size: float, keys: list[str]) -> lis
     facts, nbytes = maker.facts["large"], (folder / FILE).stat().st_size
 
     near = Contender("libmaploc", [program, "load", PLACE], stored, facts["digest"], environment(minio.url), RUNS)
-    delayed = replace(near, label="libmaploc, delayed", environment=environment(far.url))
+    delayed = replace(near, label="libmaploc, delayed", environment=environment(far.url), runs=FEW_RUNS)
     download = [program, "download", nbytes, f"{minio.url}/models/{FILE}"]
     floor = replace(near, label="a download that keeps nothing", command=download, digest=nbytes % 2**32)
     peer = maker.peer("Run:ai's streamer", "streamer-s3", FILE, huge_pages=True, runs=FEW_RUNS)
