@@ -16,7 +16,7 @@ from unittest import mock
 import maploc
 import numpy
 import torch
-from maploc import _torch
+from maploc import _core, _loading, _torch
 from serving import serving
 from support import FIXTURES, Case, assert_same, writing
 from torch import nn
@@ -53,6 +53,10 @@ class Gate:
     def __call__(self):
         self.reached.set()
         assert self.opened.wait(PATIENCE)
+
+
+def after(first, then):
+    return lambda *arguments: (first(), then(*arguments))
 
 
 class Values(Case):
@@ -178,6 +182,37 @@ class Endings(Case):
                         fails()
                     self.assertIs(caught.exception, failure)
                 self.assert_first_layer(loading)
+
+    def test_a_failure_that_comes_before_start_returns_is_kept_for_the_waits(self):
+        failure, file = ZeroDivisionError(), Watched(self.data, self.last, int)
+        with maploc.open(file) as index:
+            file.on_read = mock.Mock(side_effect=failure)
+            with mock.patch.object(_loading._Keeper, "run", after(gate := Gate(), _loading._Keeper.run)):
+                loading = index.start()
+                self.assertTrue(gate.reached.wait(PATIENCE))
+            self.assertRaises(OSError, _core.wait, loading._held.started, "", False, PATIENCE * 1000)
+            first = index.start(policy={"only": ["layers.0"]})  # its calls find the failure already there
+            self.assertEqual(list(first.finish()), ["layers.0.weight"])
+            gate.opened.set()
+            with self.assertRaises(ZeroDivisionError):
+                loading.finish()
+
+    def test_a_load_that_ended_early_is_freed_without_the_collector(self):
+        self.addCleanup(gc.enable)
+        gc.disable()
+        for closed in [True, False]:
+            file = Watched(self.data, middle_of(self.value["layers.0.weight"], self.data), gate := Gate())
+            loading = maploc.start(file)
+            self.assertTrue(gate.reached.wait(PATIENCE))
+            _core.stop_soon(loading._held.started)
+            gate.opened.set()
+            loading.cancel()
+            if closed:
+                self.assertRaisesRegex(maploc.Error, "cancelled", loading._held.keeper.finish)
+                loading.close()
+            file = weakref.ref(file)
+            del loading
+            self.assertIsNone(file())
 
     def test_ctrl_c_and_cancel_while_a_server_is_silent(self):
         self.addCleanup(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))

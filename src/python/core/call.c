@@ -15,6 +15,10 @@ void put_aside(raised *slot) {
         PyErr_Fetch(&slot->type, &slot->value, &slot->traceback);
 }
 
+void put_aside_for_reader(handle *file) {
+    put_aside(current ? &current->by_callback : &file->by_reader);
+}
+
 static bool raise_again(raised *slot) {
     if (!slot->type) return false;
     PyErr_Restore(slot->type, slot->value, slot->traceback);
@@ -61,7 +65,9 @@ void call_start(call *running) {
 bool call_end(call *running) {
     PyEval_RestoreThread(running->thread);
     current = running->outer;
-    bool failed = running->file && raise_again(&running->file->by_reader);
+    /* A started load reads while other calls run, and its failure is not theirs. */
+    bool failed = running->file && running->error.code == MAPLOC_ERROR_IO &&
+                  raise_again(&running->file->by_reader);
     failed |= raise_again(&running->by_callback);
     if (!failed && running->error.code != MAPLOC_OK) raise_error(&running->error);
     return !failed && running->error.code == MAPLOC_OK;

@@ -24,8 +24,11 @@ typedef struct handle {
     PyObject *source;      /* what the index reads from: bytes, a function or another handle */
     struct handle *file;   /* the handle that was opened; may be itself */
     bool one_thread;       /* of `file`: Python code reads it */
-    raised by_reader;      /* likewise */
+    raised by_reader;      /* likewise: what that code has raised on a thread of the library's */
 } handle;
+
+/* Keeps what a file object has raised for the call that this thread is in, or else for `file`. */
+void put_aside_for_reader(handle *file);
 
 /* These two are converters for "O&". `to` takes a handle *, or a maploc_policy * to free. */
 int as_handle(PyObject *capsule, void *to);

@@ -16,6 +16,9 @@ static void handle_free(handle *opened) {
         maploc_object_free(opened->object);
     else
         maploc_index_close((maploc_index *)opened->index);
+    Py_XDECREF(opened->by_reader.type);
+    Py_XDECREF(opened->by_reader.value);
+    Py_XDECREF(opened->by_reader.traceback);
     Py_XDECREF(opened->source);
     PyMem_Free(opened);
 }
@@ -91,7 +94,7 @@ static int64_t read_through_python(void *buffer, size_t nbytes, uint64_t offset,
         (unsigned long long)offset);
     int64_t count = result ? PyLong_AsLongLong(result) : -1;
     Py_XDECREF(result);
-    if (PyErr_Occurred()) put_aside(&file->by_reader);
+    if (PyErr_Occurred()) put_aside_for_reader(file);
     PyGILState_Release(gil);
     return count < 0 || (uint64_t)count > nbytes ? -EIO : count;
 }

@@ -39,7 +39,8 @@ class _Keeper(threading.Thread):
         try:
             _core.finish(self.started)
         except BaseException as failure:
-            self.failure = failure
+            # This frame holds the keeper, and would make a cycle that keeps the load's memory.
+            self.failure = failure.with_traceback(failure.__traceback__ and failure.__traceback__.tb_next)
 
     def stop(self) -> None:
         _core.stop_soon(self.started)
@@ -47,8 +48,8 @@ class _Keeper(threading.Thread):
 
     def finish(self) -> None:
         self.join()
-        if self.failure:
-            raise self.failure from self.failure.__cause__
+        if failure := self.failure:
+            raise failure from failure.__cause__
 
 
 @atexit.register
@@ -162,6 +163,7 @@ class Loading(Mapping[str, Any]):
         held, self._held = self._held, None
         if held and held.keeper:
             self._stop_soon.detach()
+            held.keeper.failure = None  # once raised, its traceback holds the load
 
     def __enter__(self) -> "Loading":
         return self
