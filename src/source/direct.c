@@ -13,7 +13,8 @@ static bool hold(const ml_source *source) {
     return source->has_descriptor && ml_handle_hold(source->handle, NULL, &ignored) == MAPLOC_OK;
 }
 
-/* Asking brings the byte's page into the cache, which is why each load must try another. */
+/* Asking brings the byte's page into the cache, so a fixed byte would be cached at the next load.
+ * The clock serves as a source of chance. */
 bool ml_source_is_cold(const ml_source *source, uint64_t offset, uint64_t nbytes) {
     struct timespec now;
     if (nbytes == 0 || clock_gettime(CLOCK_MONOTONIC, &now) != 0 || !hold(source)) return false;

@@ -1,11 +1,12 @@
 #include "source/handle.h"
 
+#include "base/clock.h"
+#include "base/condition.h"
 #include "source/source.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <string.h>
-#include <time.h>
 
 #define CLOSED_EARLY "it had to be closed for lack of open files (`ulimit -n`)"
 
@@ -79,12 +80,8 @@ static bool close_one_idle(ml_handle *list) {
 
 /* For a short while at most, so that a stop is noticed. */
 static maploc_status wait_for_change(ml_store *store, const ml_stop *stop, maploc_error *error) {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_nsec += ML_STOP_POLL_MILLISECONDS * 1000000L;
-    until.tv_sec += until.tv_nsec / 1000000000;
-    until.tv_nsec %= 1000000000;
-    pthread_cond_timedwait(&store->changed, &store->lock, &until);
+    ml_condition_wait(&store->changed, &store->lock,
+                      ml_milliseconds_now() + ML_STOP_POLL_MILLISECONDS);
     pthread_mutex_unlock(&store->lock);
     bool stopped = ml_stop_is_requested(stop);
     pthread_mutex_lock(&store->lock);
@@ -129,6 +126,7 @@ static maploc_status try_to_open(ml_handle *handle, const ml_stop *stop, maploc_
     return status;
 }
 
+/* Where the store has no handle left, it closes an idle file, or waits for one to become idle. */
 static maploc_status open_file(ml_handle *handle, const ml_stop *stop, maploc_error *error) {
     ml_store *store = handle->store;
     for (;;) {

@@ -32,8 +32,8 @@ typedef struct ml_handle {
 /* Takes a file that is open already, in a store that cannot open it again. */
 void ml_handle_adopt(ml_handle *handle, const maploc_store_file *file);
 
-/* Opens the file if need be, and keeps it open until ml_handle_let_go. A thread holds one at most.
- */
+/* Opens the file if need be, and keeps it open until ml_handle_let_go. A thread holds one file of
+ * a store at most, since opening may wait for the others to be let go. */
 maploc_status ml_handle_hold(ml_handle *handle, const ml_stop *stop, maploc_error *error);
 void ml_handle_let_go(ml_handle *handle);
 

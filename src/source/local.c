@@ -12,9 +12,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A shard may be opened long after the index, when the process has moved to another folder. While
- * it has not, the path is used as it is: the folders above may be closed to us. NULL if too long.
- */
+/* A shard may be opened long after the index, when the working folder is no longer `start`. Only
+ * then is a relative path made absolute, since we may lack the right to enter the folders above.
+ * NULL if it is too long. */
 static const char *resolve(const char *path, const char *start, char whole[PATH_MAX]) {
     if (!start || path[0] == '/') return path;
     if (ml_os_working_folder(whole, PATH_MAX) && strcmp(whole, start) == 0) return path;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct ml_stretch span;
+typedef struct ml_read_ahead_span span;
 
 enum {
     HEAD,
@@ -17,10 +17,10 @@ enum {
 };
 
 enum {
-    END_BYTES = 128 * ML_KIB, /* holds the pickle, or the zip directory, of 1,000 tensors */
-    STRAY_BYTES = 16 * ML_KIB,
+    END_BYTES = 128 * ML_KIB,  /* holds the pickle, or the zip directory, of 1,000 tensors */
+    STRAY_BYTES = 16 * ML_KIB, /* is read beyond a read that follows no other */
     MOST_BYTES = 16 * ML_MIB,
-    GROWTH = 4
+    GROWTH = 4 /* of the moving span, each time that reading runs past its end */
 };
 
 static void empty(ml_read_ahead *ahead) {
@@ -42,6 +42,7 @@ static void drop_prepared(ml_read_ahead *ahead, const ml_source *source) {
     }
 }
 
+/* Drops the spans of the last source, and takes any that were prepared for this one. */
 static void turn_to(ml_read_ahead *ahead, const ml_source *source) {
     empty(ahead);
     ahead->source = source;

@@ -13,7 +13,7 @@
 typedef struct ml_read_ahead {
     atomic_bool available; /* on, and no thread is in it */
     const ml_source *source;
-    struct ml_stretch {
+    struct ml_read_ahead_span {
         unsigned char *bytes;
         uint64_t start, end;
     } spans[3];
@@ -21,7 +21,7 @@ typedef struct ml_read_ahead {
     /* The heads and tails of files that are about to be read. */
     struct ml_prepared {
         const ml_source *source;
-        struct ml_stretch spans[2];
+        struct ml_read_ahead_span spans[2];
     } prepared[ML_MOST_TOGETHER];
 } ml_read_ahead;
 

@@ -53,8 +53,7 @@ size_t ml_source_batch_size(const ml_source *source, uint32_t threads);
 maploc_status ml_source_open_batch(const ml_source *other, const char *const *names, size_t count,
                                    ml_source **sources, maploc_error *error);
 
-/* While opening: fetches what will be read first of these files beside `other`. Each may be NULL.
- */
+/* While opening: fetches the head and tail of files beside `other`. A source may be NULL. */
 maploc_status ml_source_prepare_batch(const ml_source *other, const ml_source *const *sources,
                                       size_t count, maploc_error *error);
 

@@ -1,6 +1,7 @@
 #include "source/store.h"
 
 #include "base/checked.h"
+#include "base/condition.h"
 #include "base/report.h"
 
 #include <assert.h>
@@ -16,8 +17,8 @@ maploc_status ml_store_new(const maploc_store *table, ml_store **store, maploc_e
         if (table->release) table->release(table->user);
         return ml_fail_memory(error);
     }
-    **store = (ml_store){
-        .table = *table, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    **store = (ml_store){.table = *table, .lock = PTHREAD_MUTEX_INITIALIZER};
+    ml_condition_init(&(*store)->changed);
     return MAPLOC_OK;
 }
 
