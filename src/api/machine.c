@@ -1,4 +1,6 @@
 /* Questions about the library and the devices that are here. */
+#include "base/cgroup.h"
+#include "base/checked.h"
 #include "base/error.h"
 #include "device/device.h"
 
@@ -39,8 +41,14 @@ maploc_status maploc_device_memory(maploc_device device, uint64_t *free_bytes,
                                    uint64_t *total_bytes, maploc_error *error) {
     maploc_error spare;
     error = ml_error_begin(error, &spare);
-    uint64_t unwanted;
+    uint64_t available, total;
     ML_TRY(resolve_real(&device, error));
-    return ml_device_memory(NULL, device, free_bytes ? free_bytes : &unwanted,
-                            total_bytes ? total_bytes : &unwanted, error);
+    ML_TRY(ml_device_memory(NULL, device, &available, &total, error));
+    if (device.type == MAPLOC_DEVICE_CPU) { /* a container may have less than its machine */
+        available = ml_min(available, ml_own_cgroup_free_bytes());
+        total = ml_min(total, ml_own_cgroup_total_bytes());
+    }
+    if (free_bytes) *free_bytes = available;
+    if (total_bytes) *total_bytes = total;
+    return MAPLOC_OK;
 }

@@ -45,12 +45,22 @@ static uint64_t number_after(const char *text, const char *key) {
     return found ? strtoull(found + strlen(key), NULL, 10) : 0;
 }
 
-static uint64_t free_bytes_of(const char *folder) {
+static uint64_t memory_limit_of(const char *folder, bool *is_version_1) {
     uint64_t limit = number_in(folder, "memory.limit_in_bytes", UINT64_MAX);
-    bool is_version_1 = limit != UINT64_MAX;
-    if (!is_version_1)
-        limit = ml_min(number_in(folder, "memory.max", UINT64_MAX),
-                       number_in(folder, "memory.high", UINT64_MAX));
+    *is_version_1 = limit != UINT64_MAX;
+    if (*is_version_1) return limit;
+    return ml_min(number_in(folder, "memory.max", UINT64_MAX),
+                  number_in(folder, "memory.high", UINT64_MAX));
+}
+
+static uint64_t total_bytes_of(const char *folder) {
+    bool is_version_1;
+    return memory_limit_of(folder, &is_version_1);
+}
+
+static uint64_t free_bytes_of(const char *folder) {
+    bool is_version_1;
+    uint64_t limit = memory_limit_of(folder, &is_version_1);
     if (limit == UINT64_MAX) return limit;
     uint64_t used = number_in(folder, is_version_1 ? "memory.usage_in_bytes" : "memory.current", 0);
     char text[TEXT_BYTES];
@@ -115,4 +125,8 @@ uint64_t ml_own_cgroup_cpus(void) {
 
 uint64_t ml_own_cgroup_free_bytes(void) {
     return tightest_of_process("memory", free_bytes_of);
+}
+
+uint64_t ml_own_cgroup_total_bytes(void) {
+    return tightest_of_process("memory", total_bytes_of);
 }

@@ -15,4 +15,7 @@ uint64_t ml_cgroup_free_bytes(const char *root, const char *group);
 uint64_t ml_own_cgroup_cpus(void);
 uint64_t ml_own_cgroup_free_bytes(void);
 
+/* The memory that the groups of this process may have in all. */
+uint64_t ml_own_cgroup_total_bytes(void);
+
 #endif

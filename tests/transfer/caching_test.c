@@ -87,6 +87,19 @@ static void what_the_cache_cannot_keep_beside_the_results_goes_past_it(void **st
     assert_true(reads_direct((machine){false, .free_mib = 1000}, MAPLOC_READ_DIRECT));
 }
 
+static void the_cpu_has_no_more_memory_than_the_control_group(void **state) {
+    uint64_t free_bytes, total_bytes;
+    maploc_error error;
+    now = (machine){.free_mib = 100, .group_mib = 30};
+    assert_ok(maploc_device_memory(maploc_cpu(), &free_bytes, &total_bytes, &error), error);
+    assert_int_equal(free_bytes, 30 << 20);
+    assert_int_equal(total_bytes, 30 << 20);
+    now.free_mib = 20;
+    assert_ok(maploc_device_memory(maploc_cpu(), &free_bytes, &total_bytes, &error), error);
+    assert_int_equal(free_bytes, 20 << 20);
+    assert_int_equal(total_bytes, 30 << 20);
+}
+
 static int make_file(void **state) {
     sample_make(&file);
     return 0;
@@ -102,6 +115,7 @@ int main(void) {
         cmocka_unit_test(a_cold_file_is_cached_by_more_threads_than_cpus),
         cmocka_unit_test(a_warm_file_is_read_from_the_cache_by_a_thread_for_each_cpu),
         cmocka_unit_test(what_the_cache_cannot_keep_beside_the_results_goes_past_it),
+        cmocka_unit_test(the_cpu_has_no_more_memory_than_the_control_group),
     };
     return cmocka_run_group_tests(tests, make_file, close_file);
 }
