@@ -2,10 +2,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
-/* A profile's lines in each of the two files; NULL where it has none. */
+/* A profile's lines; each is NULL where it has none. */
 typedef struct profile {
-    const char *credentials, *config;
+    const char *credentials, *config; /* in each of the two files */
+    const char *s3;                   /* below "s3 =" in the [services NAME] that it names */
 } profile;
 
 static const char *next_line(const char *line) {
@@ -21,6 +23,28 @@ static const char *find_section(const char *file, const char *title, ml_texts *t
     return NULL;
 }
 
+static bool has_key(const char *line, const char *key, ml_texts *texts) {
+    size_t length = strcspn(line, "=\n");
+    return line[length] == '=' && strcasecmp(ml_texts_trim(texts, line, length), key) == 0;
+}
+
+/* Whether a line is indented further than `indent`, is blank or is a comment. */
+static bool is_below(const char *line, size_t indent) {
+    size_t own_indent = strspn(line, " \t");
+    return own_indent > indent || strchr("#;\r\n", line[own_indent]);
+}
+
+/* The lines that are indented below "key =", as a section of their own. */
+static const char *find_subsection(const char *section, const char *key, ml_texts *texts) {
+    for (const char *line = section; line && *line && *line != '['; line = next_line(line)) {
+        if (!has_key(line, key, texts)) continue;
+        const char *start = next_line(line), *end = start;
+        while (*end && is_below(end, strspn(line, " \t"))) end = next_line(end);
+        return ml_texts_copy(texts, start, (size_t)(end - start));
+    }
+    return NULL;
+}
+
 /* Gives `setting` the value of a "key = value" line, unless it has one. Lines that are indented
  * below a key without a value are that key's. */
 static void take_value(const char *section, const char *key, const char **setting,
@@ -33,7 +57,7 @@ static void take_value(const char *section, const char *key, const char **settin
         const char *start = line + key_length + 1;
         const char *value = ml_texts_trim(texts, start, strcspn(start, "\n"));
         parent_indent = value[0] ? SIZE_MAX : indent;
-        if (value[0] && strcmp(ml_texts_trim(texts, line, key_length), key) == 0) *setting = value;
+        if (value[0] && has_key(line, key, texts)) *setting = value;
     }
 }
 
@@ -43,14 +67,21 @@ static profile read_profile(ml_site *site, const char *name) {
     const char *credentials =
         ml_site_read_file(site, "AWS_SHARED_CREDENTIALS_FILE", home, ".aws/credentials");
     const char *config = ml_site_read_file(site, "AWS_CONFIG_FILE", home, ".aws/config");
-    profile found = {find_section(credentials, name, texts),
-                     find_section(config, ml_texts_format(texts, "profile %s", name), texts)};
+    profile found = {.credentials = find_section(credentials, name, texts),
+                     .config =
+                         find_section(config, ml_texts_format(texts, "profile %s", name), texts)};
     if (!found.config && strcmp(name, "default") == 0)
         found.config = find_section(config, name, texts);
+    const char *services = NULL;
+    take_value(found.config, "services", &services, texts);
+    if (services) {
+        const char *title = ml_texts_format(texts, "services %s", services);
+        found.s3 = find_subsection(find_section(config, title, texts), "s3", texts);
+    }
     return found;
 }
 
-/* The three belong together, so they come from one place. */
+/* The two keys and the session token belong together, so they come from one place. */
 static void complete_keys(ml_site *site, profile files, bool from_variables) {
     maploc_remote_options *to = &site->settings;
     if (from_variables && !to->access_key && !to->secret_key) {
@@ -90,6 +121,7 @@ const char *ml_aws_settings_complete(ml_site *site) {
     ml_site_default(site, &to->region, "AWS_REGION");
     ml_site_default(site, &to->region, "AWS_DEFAULT_REGION");
     ml_site_default(site, &to->ca_file, "AWS_CA_BUNDLE");
+    take_value(files.s3, "endpoint_url", &to->endpoint, &site->texts);
     const char *const sections[] = {files.credentials, files.config};
     for (size_t i = 0; i < ML_REMOTE_COUNT(sections); i++) {
         take_value(sections[i], "endpoint_url", &to->endpoint, &site->texts);

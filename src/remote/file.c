@@ -12,8 +12,8 @@
 #endif
 
 enum {
-    UNCACHED_BYTES = 1024 * 1024,
-    HEAD_BYTES = 128 * 1024 /* what the library reads first of a checkpoint */
+    UNCACHED_BYTES = 1024 * 1024, /* a range of this size is copied past the CPU's cache */
+    HEAD_BYTES = 128 * 1024       /* what the library reads first of a checkpoint */
 };
 
 typedef struct file {
@@ -42,12 +42,19 @@ typedef struct range {
     uint64_t start, end, total;
 } range;
 
-/* What a 206 says that it holds: "bytes 0-99/1000". */
+/* What a reply says that it holds: "bytes 0-99/1000". */
 static bool read_range(const ml_reply *reply, range *told) {
     const char *at = ml_texts_after(reply->headers[ML_HEADER_CONTENT_RANGE], "bytes ");
     at = read_number(read_number(at, '-', &told->start), '/', &told->end);
-    return reply->status == 206 && read_number(at, '\0', &told->total) &&
-           told->start < ++told->end && told->end <= told->total;
+    return read_number(at, '\0', &told->total) && told->start < ++told->end &&
+           told->end <= told->total;
+}
+
+/* A faulty server sends a part with the status 200 too. */
+static bool is_whole_file(const ml_reply *reply) {
+    range told;
+    return reply->status == 200 &&
+           !(read_range(reply, &told) && told.end - told.start < told.total);
 }
 
 static bool refuse_range(ml_request *request, const ml_reply *reply) {
@@ -88,7 +95,8 @@ static void pin_version(file *one, const ml_reply *reply) {
     if (one->condition && strpbrk(one->condition, "\r\n")) one->condition = NULL;
 }
 
-/* Makes sure that the file may hold, and can hold, that much of a whole download. */
+/* Reserves memory for `nbytes` of the head. A head that is longer than was asked for is a whole
+ * download, and counts against max_download_bytes. */
 static bool allow_download(opening *now, uint64_t nbytes) {
     ml_site *site = now->request.site;
     file *one = now->into;
@@ -112,14 +120,15 @@ static bool begin_opening(void *user, const ml_reply *reply) {
     file *one = now->into;
     one->head.count = 0;
     pin_version(one, reply);
-    now->is_whole = reply->status == 200;
+    now->is_whole = is_whole_file(reply);
     uint64_t length = 0;
     if (now->is_whole) {
         read_number(reply->headers[ML_HEADER_CONTENT_LENGTH], '\0', &length);
         return allow_download(now, length);
     }
     range told;
-    if (!read_range(reply, &told) || told.start != 0 || told.end > now->request.end)
+    if (reply->status != 206 || !read_range(reply, &told) || told.start != 0 ||
+        told.end > now->request.end)
         return refuse_range(&now->request, reply);
     one->nbytes = told.total;
     return true;
@@ -138,7 +147,8 @@ static maploc_status open_into(file *one, ml_site *site, const char *name, bool 
                                maploc_store_call *call) {
     one->name = ml_texts_copy(&one->texts, name, strlen(name));
     if (one->texts.failed) return ml_request_fail_memory(call);
-    /* Only the first file is sure to be read from its start. */
+    /* The first file is sure to be read from its start, so its head is fetched now. Of any other,
+     * one byte is enough to tell the length and the version. */
     opening now = {.request = {.site = site,
                                .call = call,
                                .name = one->name,
@@ -200,8 +210,8 @@ static bool begin_reading(void *user, const ml_reply *reply) {
     ml_request *request = &now->request;
     const file *one = now->from;
     range told = {0};
-    bool is_told = read_range(reply, &told);
-    if (reply->status == 200) {
+    bool is_told = reply->status == 206 && read_range(reply, &told);
+    if (is_whole_file(reply)) {
         is_told = read_number(reply->headers[ML_HEADER_CONTENT_LENGTH], '\0', &told.total);
         told = (range){0, told.total, told.total};
     }

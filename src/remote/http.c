@@ -157,12 +157,13 @@ static bool append(struct curl_slist **list, const char *line) {
 }
 
 static bool list_headers(const ml_get *get, struct curl_slist **list) {
-    bool ok = append(list, "Accept-Encoding: identity") && append(list, get->headers[0]) &&
-              append(list, get->headers[1]);
     /* S3 requires the hash of the empty body, which libcurl adds only from 8.0 on. */
-    if (get->signing_region)
-        ok = ok && append(list, "x-amz-content-sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b"
-                                "934ca495991b7852b855");
+    static const char empty_hash[] =
+        "x-amz-content-sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+    /* libcurl signs every header that it is given. Google's and Cloudflare's front ends rewrite
+     * Accept-Encoding, which would break the signature. */
+    bool ok = append(list, get->signing_region ? empty_hash : "Accept-Encoding: identity") &&
+              append(list, get->headers[0]) && append(list, get->headers[1]);
     for (const struct curl_slist *at = get->private_headers; ok && at; at = at->next)
         ok = append(list, at->data);
     return ok;
@@ -188,8 +189,8 @@ static CURLcode configure(exchange *now, struct curl_slist *headers) {
     SET(CURLOPT_WRITEFUNCTION, on_body);
     SET(CURLOPT_WRITEDATA, now);
 #if LIBCURL_VERSION_NUM >= 0x075700
-    ml_curl.easy_setopt(now->easy, CURLOPT_QUICK_EXIT,
-                        1L); /* or a cancel waits for a slow resolver */
+    /* Without this, a cancel waits for a slow resolver. */
+    ml_curl.easy_setopt(now->easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
     if (settings->ca_file) {
         SET(CURLOPT_CAINFO, settings->ca_file);

@@ -9,7 +9,7 @@
 #include <pthread.h>
 #include <sys/types.h>
 
-/* Those that are idle. Any number of threads may use them. */
+/* The connections that are idle. Any number of threads may use them. */
 typedef struct ml_connections {
     pthread_mutex_t lock;
     struct ml_connection *idle;
@@ -54,8 +54,8 @@ typedef struct ml_receiver {
 
 typedef struct ml_get {
     const char *url;
-    const struct curl_slist *private_headers; /* may be NULL */
-    const char *headers[2];                   /* each may be NULL */
+    const struct curl_slist *private_headers; /* the site's, with its secrets; may be NULL */
+    const char *headers[2];                   /* the condition and the range; each may be NULL */
     const char *user, *password;              /* both count only where `user` is not NULL */
     const char *signing_region;               /* signs with those as S3's keys; may be NULL */
     const maploc_remote_options *settings;

@@ -40,9 +40,13 @@ static size_t revision_length(const char *revision) {
 
 static const char *set_up(ml_site *site, const char *rest) {
     ml_texts *texts = &site->texts;
-    const char *owner = rest + kind_length(rest), *end = owner + strcspn(owner, "/@");
+    /* The Hub's addresses name no kind for a model. */
+    const char *repository = ml_texts_after(rest, "models/");
+    if (!repository) repository = rest;
+    const char *owner = repository + kind_length(repository), *end = owner + strcspn(owner, "/@");
     if (*end == '/' && end[1]) end += 1 + strcspn(end + 1, "/@");
-    site->container = ml_texts_encode(texts, ml_texts_copy(texts, rest, (size_t)(end - rest)), "/");
+    site->container =
+        ml_texts_encode(texts, ml_texts_copy(texts, repository, (size_t)(end - repository)), "/");
     bool is_named =
         end > owner && end[-1] != '/' && *owner != '/' && !strstr(site->container, "..");
     site->revision = "main";

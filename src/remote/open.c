@@ -1,4 +1,5 @@
-/* Opening a URL: a site, as a maploc_store. */
+/* Opening a URL: a site (site.h), as a maploc_store. A read goes through file.c, which pins the
+ * version, then request.c, which retries and follows redirects, and then http.c for each GET. */
 #include "file.h"
 #include "request.h"
 
@@ -19,8 +20,8 @@ static maploc_status name_of(const ml_site *site, const char *path, const char *
                              "this name leads outside the checkpoint's folder");
 }
 
-/* Services have no folders, only names with a common start. Leaves the call's error if it is none.
- */
+/* Fails with EISDIR if there are names below `name`: services have no other folders. If there are
+ * none, it gives MAPLOC_OK and leaves the call's error as it is. */
 static maploc_status refuse_if_folder(ml_site *site, const char *name, maploc_store_call *call) {
     ml_texts texts = {0};
     const char *folder = ml_texts_format(&texts, "%s/", name);

@@ -49,24 +49,33 @@ bool ml_request_refuse_as_changed(ml_request *request) {
 typedef struct attempt {
     ml_texts texts;
     ml_reply reply;
-    const char *url;  /* that gave the reply */
-    bool is_recalled; /* it began at the address of an earlier request */
+    const char *endpoint, *region; /* the site's, when the attempt began */
+    const char *url;               /* that gave the reply */
+    bool is_recalled;              /* it began at the address of an earlier request */
+    const char *replaced;          /* that address, if this attempt seeks a new one; else NULL */
 } attempt;
 
-/* Gives whether the site has moved. */
-static bool get_once(ml_request *request, attempt *now, const char *endpoint, const char *region) {
+static bool refuse_body(void *user, const ml_reply *reply) {
+    (void)user;
+    (void)reply;
+    return false;
+}
+
+/* Without `wants_body`, it names no range and takes only the reply's headers. Gives whether the
+ * site has moved. */
+static bool get_once(ml_request *request, attempt *now, bool wants_body) {
     ml_site *site = request->site;
-    bool is_home = ml_url_same_origin(now->url, endpoint, &now->texts);
+    bool is_home = ml_url_same_origin(now->url, now->endpoint, &now->texts);
     ml_get get = {.url = now->url,
                   .private_headers = is_home ? site->headers : NULL,
-                  .headers = {request->condition},
+                  .headers = {wants_body ? request->condition : NULL},
                   .user = is_home ? site->user : NULL,
                   .password = site->password,
-                  .signing_region = is_home && site->settings.access_key ? region : NULL,
+                  .signing_region = is_home && site->settings.access_key ? now->region : NULL,
                   .settings = &site->settings,
-                  .receiver = request->receiver,
+                  .receiver = wants_body ? request->receiver : (ml_receiver){.begin = refuse_body},
                   .call = request->call};
-    if (request->end)
+    if (wants_body && request->end)
         get.headers[1] = ml_texts_format(&now->texts, "Range: bytes=%" PRIu64 "-%" PRIu64,
                                          request->offset, request->end - 1);
     ml_http_get(&site->connections, &get, &now->reply, &now->texts);
@@ -79,6 +88,16 @@ static bool get_once(ml_request *request, attempt *now, const char *endpoint, co
     now->texts.failed |= site->texts.failed;
     pthread_mutex_unlock(&site->lock);
     return has_moved;
+}
+
+/* Asked for a range, the Hub redirects to an address that is signed for that range alone. So while
+ * an address is being replaced, other hosts than its own are first asked without a range. */
+static bool get_step(ml_request *request, attempt *now) {
+    if (now->replaced && !ml_url_same_origin(now->url, now->replaced, &now->texts)) {
+        bool has_moved = get_once(request, now, false);
+        if (request->status / 100 != 2) return has_moved;
+    }
+    return get_once(request, now, true);
 }
 
 static bool is_redirect(long status) {
@@ -94,30 +113,32 @@ static void remember(ml_request *request, const char *url) {
     pthread_mutex_unlock(&request->site->lock);
 }
 
-/* With the site's lock. */
-static const char *first_url(const ml_request *request, ml_texts *texts) {
-    const ml_site *site = request->site;
+/* `may_recall` lets the attempt begin at the remembered address. */
+static void choose_first_url(const ml_request *request, bool may_recall, attempt *now) {
+    ml_site *site = request->site;
+    ml_texts *texts = &now->texts;
+    pthread_mutex_lock(&site->lock);
+    now->endpoint = site->endpoint;
+    now->region = site->region;
     const char *target =
         request->name ? site->service->target(site, request->name, texts) : request->target;
-    return ml_texts_format(texts, "%s%s", site->endpoint, target);
+    const char *remembered = request->address && *request->address
+                                 ? ml_texts_format(texts, "%s", *request->address)
+                                 : NULL;
+    pthread_mutex_unlock(&site->lock);
+    now->is_recalled = may_recall && remembered;
+    now->replaced = may_recall ? NULL : remembered;
+    now->url =
+        now->is_recalled ? remembered : ml_texts_format(texts, "%s%s", now->endpoint, target);
 }
 
-/* Follows redirects to a reply. `may_recall` lets it begin at the remembered address. */
+/* Follows redirects to a reply. It begins anew where the site has moved. */
 static void get_through_redirects(ml_request *request, bool may_recall, attempt *now) {
-    ml_site *site = request->site;
-    const char *endpoint = NULL, *region = NULL, *why = NULL;
+    const char *why = NULL;
     for (int redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
-        if (!now->url) {
-            pthread_mutex_lock(&site->lock);
-            endpoint = site->endpoint;
-            region = site->region;
-            now->is_recalled = may_recall && request->address && *request->address;
-            now->url = now->is_recalled ? ml_texts_format(&now->texts, "%s", *request->address)
-                                        : first_url(request, &now->texts);
-            pthread_mutex_unlock(&site->lock);
-        }
+        if (!now->url) choose_first_url(request, may_recall, now);
         const char *location = NULL;
-        if (!get_once(request, now, endpoint, region)) {
+        if (!get_step(request, now)) {
             location = now->reply.headers[ML_HEADER_LOCATION];
             if (!is_redirect(request->status) || !location[0]) {
                 if (request->status / 100 == 2 && (redirects > 0 || !now->is_recalled))
@@ -135,7 +156,7 @@ static void get_through_redirects(ml_request *request, bool may_recall, attempt 
 
 /* ---- Judging it ---- */
 
-static bool is_passing_fault(CURLcode fault) {
+static bool is_transient_fault(CURLcode fault) {
     switch (fault) {
     case CURLE_COULDNT_RESOLVE_PROXY:
     case CURLE_COULDNT_RESOLVE_HOST:
@@ -150,7 +171,7 @@ static bool is_passing_fault(CURLcode fault) {
     }
 }
 
-static bool is_passing_status(const ml_reply *reply) {
+static bool is_transient_status(const ml_reply *reply) {
     long status = reply->status;
     return status == 408 || status == 429 || (status >= 500 && status != 501 && status != 505) ||
            (status == 400 && strstr(reply->text, "<Code>RequestTimeout</Code>"));
@@ -187,12 +208,23 @@ static uint64_t delay_after(uint32_t failures) {
     return most - ((uint64_t)time.tv_nsec * 2654435761U >> 16) % (most / 2);
 }
 
+/* S3 refuses the credentials of a session that has ended with 400, not with 403. */
+static bool is_session_over(const ml_reply *reply) {
+    return reply->status == 400 && (strstr(reply->text, "<Code>ExpiredToken</Code>") ||
+                                    strstr(reply->text, "<Code>InvalidToken</Code>"));
+}
+
+static bool is_gone(long status) {
+    return status == 404 || status == 410;
+}
+
 static const char *way_out(const ml_request *request, const ml_reply *reply) {
     const ml_site *site = request->site;
+    if (is_session_over(reply)) return "renew the credentials, and open the checkpoint again";
     if (reply->status == 401 || reply->status == 403)
         return site->service->advice[site->headers || site->user];
     if (reply->status >= 300)
-        return is_passing_status(reply) ? "try again later" : "check the address";
+        return is_transient_status(reply) ? "try again later" : "check the address";
     if (reply->fault == CURLE_PEER_FAILED_VERIFICATION || reply->fault == CURLE_SSL_CACERT_BADFILE)
         return "check the host's name, or set SSL_CERT_FILE to a file with the certificate of its "
                "authority";
@@ -203,8 +235,8 @@ static void give_up(ml_request *request, attempt *now, uint32_t failures) {
     const ml_reply *reply = &now->reply;
     long status = reply->status;
     int number = 0;
-    if (status == 404 || status == 410) number = ENOENT;
-    if (status == 401 || status == 403) number = EACCES;
+    if (is_gone(status)) number = ENOENT;
+    if (status == 401 || status == 403 || is_session_over(reply)) number = EACCES;
     if (status < 300 && reply->fault == CURLE_OPERATION_TIMEDOUT) number = ETIMEDOUT;
     ml_texts *texts = &now->texts;
     const char *origin = ml_url_origin(now->url, texts);
@@ -227,13 +259,14 @@ static void refuse_as_cancelled(ml_request *request) {
 static void back_off(ml_request *request, attempt *now, uint32_t failures) {
     const ml_site *site = request->site;
     const ml_reply *reply = &now->reply;
-    bool passes = reply->status >= 300 ? is_passing_status(reply) : is_passing_fault(reply->fault);
+    bool is_transient =
+        reply->status >= 300 ? is_transient_status(reply) : is_transient_fault(reply->fault);
     bool is_unreachable =
         !site->has_answered && failures >= FIRST_CONTACT_ATTEMPTS &&
         (reply->fault == CURLE_COULDNT_CONNECT || reply->fault == CURLE_COULDNT_RESOLVE_HOST ||
          reply->fault == CURLE_COULDNT_RESOLVE_PROXY || reply->fault == CURLE_OPERATION_TIMEDOUT);
     uint64_t seconds = seconds_asked(reply);
-    if (!passes || is_unreachable || failures >= site->settings.attempts ||
+    if (!is_transient || is_unreachable || failures >= site->settings.attempts ||
         seconds > LONGEST_ASKED_SECONDS)
         give_up(request, now, failures);
     else if (failures > 0 &&
@@ -256,11 +289,11 @@ static bool judge(ml_request *request, attempt *now, history *past) {
         if (status / 100 == 2 && reply->fault == CURLE_OK) reply->fault = CURLE_PARTIAL_FILE;
     }
     if (status / 100 == 2 && reply->fault == CURLE_OK) return true;
-    past->has_expired = now->is_recalled && status / 100 == 4 && !is_passing_status(reply);
+    past->has_expired = now->is_recalled && status / 100 == 4 && !is_transient_status(reply);
     if (past->has_expired) return false;
     if (reply->fault == CURLE_ABORTED_BY_CALLBACK) {
         refuse_as_cancelled(request);
-    } else if (request->resumes && (status == 412 || status == 416 || status == 404)) {
+    } else if (request->resumes && (status == 412 || status == 416 || is_gone(status))) {
         ml_request_refuse_as_changed(request);
     } else {
         past->failures = request->resumes && reply->taken >= RESUMED_BYTES ? 0 : past->failures + 1;

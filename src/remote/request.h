@@ -39,7 +39,7 @@ typedef struct ml_request {
     long status; /* of the last reply */
 } ml_request;
 
-/* 404 gives the system_error ENOENT. */
+/* 404 and 410 give the system_error ENOENT, or ESTALE if the request resumes. */
 maploc_status ml_request_run(ml_request *request);
 
 /* Fails the store's call, and gives false. */

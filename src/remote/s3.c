@@ -19,8 +19,8 @@ static bool consists_of(const char *text, const char *characters) {
     return text[0] && !text[strspn(text, characters)];
 }
 
-/* The endpoint includes the bucket. AWS's certificates do not cover a bucket with dots as a host.
- */
+/* The bucket is part of the host's name. One with dots goes in the path instead, since AWS's
+ * certificates would not cover that host. */
 static const char *default_endpoint(ml_site *site) {
     const char *bucket = site->container, *region = site->region;
     const char *domain = ml_texts_after(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
@@ -126,7 +126,8 @@ static maploc_status list(ml_site *site, const char *folder, bool add, size_t *c
     ml_texts tokens = {0};
     const char *token = "";
     maploc_status status = list_page(site, folder, add, count, &token, &tokens, call);
-    for (size_t pages = 1; status == MAPLOC_OK && add && token[0]; pages++) {
+    /* A page may be empty and yet not be the last. */
+    for (size_t pages = 1; status == MAPLOC_OK && (add || *count == 0) && token[0]; pages++) {
         if (pages == MOST_PAGES || *count > 1000 * MOST_PAGES)
             status = maploc_store_fail(call, MAPLOC_ERROR_LIMIT, 0,
                                        "the folder's listing is too long; give a file's address");

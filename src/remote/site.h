@@ -63,7 +63,7 @@ struct ml_site {
     const char *region;
     const char *revision;    /* of the Hub: as given, and then the commit */
     atomic_bool is_unpinned; /* the revision is no commit yet */
-    unsigned moves;
+    unsigned moves;          /* how often S3 has named another region */
 };
 
 /* Gives NULL, or what is wrong with the location or the settings. The site is to be freed either

@@ -123,6 +123,43 @@ class Retries(FaultTest):
         cdn.intercept = lambda request: is_weights(request) and request.reply(403, "Request has expired")
         self.refusal("hf://org/name/m", "Request has expired")
 
+    def test_a_hub_that_signs_only_the_range_that_it_is_asked_for(self):
+        data = safetensors(1, 4096 * KIB)
+        hub, cdn = self.server, self.start_server(files={f"{COMMIT}/m": data})
+        hub.files, hub.revisions, hub.cdn = cdn.files, {"main": COMMIT}, cdn
+
+        def sign(request):
+            hub.signature = request.headers.get("Range", "any")
+
+        hub.intercept = sign
+        cdn.intercept = lambda request: (
+            request.query["Signature"] not in ("any", request.headers["Range"])
+            and request.reply(403, "Auth failed: invalid range")
+        )
+        self.set_variables(MAPLOC_REMOTE_RANGE_BYTES=1 << 20, MAPLOC_REMOTE_CONCURRENCY=1)
+        for location in ("hf://org/name/m", f"{hub.url}/org/name/resolve/main/m"):
+            hub.log, cdn.log = [], []
+            self.assertEqual(self.digests(location), self.local_digests(data))
+            self.assertEqual([seen.span for seen in hub.log], [(0, 128 * KIB), None])
+            self.assertTrue(all(seen.span for seen in cdn.log))
+
+    def test_a_renewed_address_on_another_host_is_pinned_too(self):
+        first, second = self.start_server(files={"m": DATA}), self.start_server(files={"m": DATA})
+        first.intercept = lambda request: is_weights(request) and request.reply(403)
+
+        def redirect(request):
+            mirror = first if len(self.server.log) == 1 else second
+            return request.reply(302, headers={"Location": f"{mirror.url}/m"})
+
+        self.assert_survives(redirect)
+        self.server.log, second.files["m"] = [], OTHER
+        self.refusal(PLACE, "has changed on the server")
+
+    def test_an_expired_session(self):
+        said = "<Error><Code>ExpiredToken</Code><Message>The provided token has expired.</Message></Error>"
+        self.server.intercept = lambda request: is_weights(request) and request.reply(400, said)
+        self.refusal(PLACE, "400: ExpiredToken", "renew the credentials")
+
     def test_an_address_that_is_no_longer_given_is_forgotten(self):
         data = self.server.files["b/m"] = safetensors(1, 3072 * KIB)
         mirror = self.start_server(files={"m": data})
@@ -152,6 +189,9 @@ class Versions(FaultTest):
 
     def test_a_file_that_is_deleted(self):
         self.change_to(None)
+        self.server.files["b/m"] = DATA
+        self.server.intercept = lambda request: is_weights(request) and request.reply(410)
+        self.refusal(PLACE, "has changed on the server")
 
     def test_without_a_version_only_the_length_tells(self):
         self.change_to(DATA + b" ", ETag=None)
@@ -191,6 +231,15 @@ class Ranges(FaultTest):
         for wrong, words in wrongs:
             self.server.intercept = times(9, wrong, is_weights)
             self.refusal(PLACE, words)
+
+    def test_a_part_with_the_status_200_is_not_taken_for_the_file(self):
+        def part(request):
+            start, end = request.span[0], min(request.span[1], len(DATA))
+            return request.reply(200, DATA[start:end], {"Content-Range": f"bytes {start}-{end - 1}/{len(DATA)}"})
+
+        for when in (bool, is_weights):
+            self.server.intercept = times(9, part, when)
+            self.refusal(PLACE, "answered 200 with bytes")
 
     def test_a_server_without_ranges_gets_one_download(self):
         def without_length(request):

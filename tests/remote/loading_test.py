@@ -108,6 +108,15 @@ class Folders(RemoteTest):
         self.refusal("s3://b/a", "404", "NoSuchKey")
         self.refusal("s3://b/a/", "no such folder")
 
+    def test_s3_may_begin_a_listing_with_an_empty_page(self):
+        data = self.server.files["b/f/model.safetensors"] = safetensors(2, 64)
+        empty = "<ListBucketResult><NextContinuationToken>=/0</NextContinuationToken></ListBucketResult>"
+        self.server.intercept = lambda request: (
+            "list-type" in request.query and "continuation-token" not in request.query and request.reply(200, empty)
+        )
+        for location in ("s3://b/f/", "s3://b/f"):
+            self.assertEqual(self.digests(location), self.local_digests(data))
+
     def test_distributed_checkpoints(self):
         for name in ("dcp-fsdp2", "dcp-safetensors", "dcp-metadata-per-rank", "ranks-dtensor"):
             folder = MADE.parent / "distributed" / name
@@ -127,6 +136,9 @@ class Folders(RemoteTest):
         expected = self.local_digests(data)
         for end in ("", "/", "@v1", "/é 😀", "@refs/pr/3/é 😀/", "@a%2Fb/model.safetensors", f"@{COMMIT}"):
             self.assertEqual(self.digests(f"hf://org/name{end}"), expected, end)
+        for location in ("hf://models/org/name", "hf://models/org/name@v1/model.safetensors"):
+            self.assertEqual(self.digests(location), expected, location)
+        self.refusal("hf://models/", "names no repository", status=2)
         self.refusal("hf://org/name@v2", "404: Invalid rev id: v2")
         self.refusal("hf://org/name/x.pt", "404: Entry not found")
         self.refusal("hf://", "names no repository", status=2)

@@ -55,6 +55,15 @@ class Credentials(RemoteTest):
         self.set_variables(AWS_PROFILE="other")
         self.refusal("s3://b/m", "no AWS profile 'other'", status=2)
 
+    def test_the_names_in_aws_files_may_be_capitals(self):
+        self.write(".aws/credentials", "[default]\nAWS_ACCESS_KEY_ID=a\nAWS_SECRET_ACCESS_KEY=b\n")
+        self.assertEqual(self.signer(), ("a", "us-east-1", None))
+
+    def test_a_header_that_front_ends_rewrite_is_not_signed(self):
+        self.set_variables(**KEYS)
+        self.signer()
+        self.assertNotIn("accept-encoding", self.server.log[-1].headers["Authorization"])
+
     def test_a_bucket_names_its_region(self):
         self.set_variables(**KEYS)
         self.server.intercept = lambda request: (

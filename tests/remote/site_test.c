@@ -37,9 +37,34 @@ static void default_addresses(void **state) {
                    "https://huggingface.co/datasets/o/n/resolve/refs%2Fpr%2F1/a");
 }
 
+/* The order is that of "Service-specific endpoints" in AWS's reference for its SDKs and tools. */
+static void a_profile_may_name_its_endpoint_among_its_services(void **state) {
+    (void)state;
+    FILE *config = tmpfile();
+    assert_non_null(config);
+    fputs("[default]\nendpoint_url = http://for-all\nservices = own\n"
+          "[profile other]\nendpoint_url = http://for-all\nservices = without-s3\n"
+          "[services own]\nsts =\n  endpoint_url = http://sts\n"
+          "s3 =\r\n# ours\r\n\r\n  endpoint_url = http://for-s3\r\n"
+          "[services without-s3]\ns3 =\nsts =\n  endpoint_url = http://sts\n",
+          config);
+    assert_int_equal(fflush(config), 0);
+    char path[40];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fileno(config));
+    setenv("AWS_CONFIG_FILE", path, 1);
+    setenv("AWS_ENDPOINT_URL", "http://of-variable", 1);
+    assert_address("s3://b/k", NULL, "http://of-variable/b/k");
+    unsetenv("AWS_ENDPOINT_URL");
+    assert_address("s3://b/k", NULL, "http://for-s3/b/k");
+    setenv("AWS_PROFILE", "other", 1);
+    assert_address("s3://b/k", NULL, "http://for-all/b/k");
+    fclose(config);
+}
+
 static int restore_endpoints(void **state) {
     (void)state;
-    return setenv("AWS_ENDPOINT_URL", server, 1) | setenv("HF_ENDPOINT", server, 1);
+    return unsetenv("AWS_CONFIG_FILE") | unsetenv("AWS_PROFILE") |
+           setenv("AWS_ENDPOINT_URL", server, 1) | setenv("HF_ENDPOINT", server, 1);
 }
 
 static void redirects_to_metadata_services(void **state) {
@@ -146,7 +171,11 @@ int main(void) {
     snprintf(server, sizeof server, "%s", endpoint);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(default_addresses, restore_endpoints),
-        cmocka_unit_test(redirects_to_metadata_services), cmocka_unit_test(redacting),
-        cmocka_unit_test(wrong_options), cmocka_unit_test(each_allocation_fails_in_turn)};
+        cmocka_unit_test_teardown(a_profile_may_name_its_endpoint_among_its_services,
+                                  restore_endpoints),
+        cmocka_unit_test(redirects_to_metadata_services),
+        cmocka_unit_test(redacting),
+        cmocka_unit_test(wrong_options),
+        cmocka_unit_test(each_allocation_fails_in_turn)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
