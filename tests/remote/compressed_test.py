@@ -1,4 +1,4 @@
-"""The zstd chunks of a distributed checkpoint are fetched once, and still verified."""
+"""The zstd chunks of a distributed checkpoint are fetched once where they can be, and still verified."""
 
 import io
 import pickle
@@ -38,7 +38,7 @@ def checkpoint(tensors):
     def made(name, **state):
         return Call(DCP + name, state=state)
 
-    items, places, file = {}, {}, b""
+    items, places, file = {}, {}, bytearray()
     for name, data in tensors.items():
         size, start, chunk = Call("torch.Size", (len(data),)), Call("torch.Size", (0,)), zstd(saved(data))
         properties = made("metadata.TensorProperties", dtype=stand_in("torch.uint8"))
@@ -50,7 +50,7 @@ def checkpoint(tensors):
         )
         file += chunk
     metadata = made("metadata.Metadata", state_dict_metadata=items, storage_data=places)
-    return {"b/m/.metadata": pickle.dumps(metadata, 4), "b/m/__0_0.distcp": file}
+    return {"b/m/.metadata": pickle.dumps(metadata, 4), "b/m/__0_0.distcp": bytes(file)}
 
 
 class Compressed(RemoteTest):
@@ -72,6 +72,28 @@ class Compressed(RemoteTest):
             self.assertEqual(by_name(answer, "crc32"), {name: f"{zlib.crc32(data):08x}"})
             self.assertEqual(by_name(answer, "verified"), {name: True})
             self.assertLess(self.server.sent, 1.1 * len(data), name)
+
+    def test_of_chunks_that_cannot_be_held_only_the_starts_are_fetched_again(self):
+        tensors = {f"w{i}": random.Random(i).randbytes(400 * KIB) for i in range(96)}
+        self.server.files = checkpoint(tensors)
+        self.text("inspect", "s3://b/m")
+        index, self.server.sent = self.server.sent, 0
+        self.assertEqual(self.digests("s3://b/m"), {name: f"{zlib.crc32(data):08x}" for name, data in tensors.items()})
+        stored = len(self.server.files["b/m/__0_0.distcp"])
+        held = 32 * KIB * KIB * len(tensors) // stored
+        self.assertLessEqual(self.server.sent, index + stored + (len(tensors) - held) * 129 * KIB)
+
+    def test_a_crc_that_is_truly_zero_is_verified(self):
+        data = self.tensors["small"]
+        # A CRC depends on four more bytes only through their XOR with the CRC so far.
+        data += (zlib.crc32(data) ^ 0x6DD90A9D).to_bytes(4, "little")
+        self.assertEqual(zlib.crc32(data), 0)
+        self.server.files = checkpoint({"zero": data})
+        answer = self.json("load", "s3://b/m", "--map-location", "cpu")
+        self.assertEqual(by_name(answer, "verified"), {"zero": True})
+        self.text("verify", "s3://b/m")
+        self.damage(data[100:120], 0)
+        self.refusal("s3://b/m", '"zero" is damaged', "says 00000000")
 
     def test_a_changed_element_is_noticed(self):
         self.text("verify", "s3://b/m")
