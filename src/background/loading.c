@@ -48,10 +48,15 @@ static maploc_status want_in_model_order(ml_loading *loading, maploc_error *erro
     return MAPLOC_OK;
 }
 
+/* Work without chunks stays the plan's own: see transfer/chunks.h. */
+static bool has_opened_chunks(const ml_loading *loading) {
+    return loading->load.work.buffers != loading->model->plan->work.buffers;
+}
+
 static maploc_status start(ml_loading *loading, maploc_error *error) {
     ml_error_clear(&loading->outcome);
     /* Small chunks were read whole when they were opened, so no job confirms their files. */
-    ML_TRY(ml_index_confirm(loading->index, MAPLOC_OK, error));
+    if (has_opened_chunks(loading)) ML_TRY(ml_index_confirm(loading->index, MAPLOC_OK, error));
     ML_TRY(ml_fill_prepare(&loading->load.work, loading->load.allocation.buffers, &loading->options,
                            &loading->fill, error));
     loading->queue = ml_fill_queue(loading->fill);

@@ -19,6 +19,7 @@ static maploc_status open_file(const char *path, maploc_store_file *file, maploc
 }
 
 static maploc_status refresh_file(maploc_store_file *file, maploc_store_call *call, void *user) {
+    ((gate *)user)->refreshes++;
     return maploc_local_store()->refresh(file, call, NULL);
 }
 

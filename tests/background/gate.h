@@ -21,6 +21,7 @@ typedef struct gate {
 
     _Atomic uint64_t held_byte; /* reads of it wait; 0 for none */
     atomic_int waiting;         /* the reads that do */
+    atomic_int refreshes;       /* how often the store was asked whether the file has changed */
 
     /* The layers' numbers, as digits, in the order in which their middles were read. */
     char order[64];

@@ -84,6 +84,17 @@ static void reads_go_in_the_order_of_the_model(void **state) {
     assert_order_of_renamed(SAMPLE_SAFETENSORS, "543210");
 }
 
+static void a_start_asks_once_whether_the_file_has_changed(void **state) {
+    gate store;
+    gate_begin(&store, (sample){.format = SAMPLE_SAFETENSORS});
+    gate_hold(&store, 0, 0); /* so that no job ends, which would ask too */
+    store.refreshes = 0;
+    maploc_checkpoint *model = gate_start(&store, "cpu", one_thread);
+    assert_int_equal(store.refreshes, 1);
+    maploc_close(model);
+    gate_end(&store);
+}
+
 static void the_latest_wait_goes_first(void **state) {
     gate store;
     gate_begin(&store, (sample){.format = SAMPLE_ZIP});
@@ -243,6 +254,7 @@ int main(void) {
         cmocka_unit_test(a_layer_is_used_while_a_later_one_is_on_its_way),
         cmocka_unit_test(nothing_leads_to_the_memory_of_a_tensor_before_its_wait),
         cmocka_unit_test(reads_go_in_the_order_of_the_model),
+        cmocka_unit_test(a_start_asks_once_whether_the_file_has_changed),
         cmocka_unit_test(the_latest_wait_goes_first),
         cmocka_unit_test(a_tensor_waits_for_the_checksum_of_its_whole_record),
         cmocka_unit_test(a_product_waits_for_the_checksum_of_its_scale),
