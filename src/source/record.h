@@ -59,6 +59,10 @@ void ml_record_reader_free(ml_record_reader *reader);
  * bounded their size. Confirms a predicted record. `*contents` is NULL after a failure. */
 maploc_status ml_record_load(const ml_record *record, char **contents, maploc_error *error);
 
+/* Always MAPLOC_ERROR_CORRUPT, for a record that does not decompress. */
+maploc_status ml_record_fail_compressed(const ml_record *record, const char *why,
+                                        maploc_error *error);
+
 /* The error for contents whose CRC is `found`. `kind` and `name` say what they hold, such as
  * "tensor" and "fc.weight". */
 maploc_status ml_record_fail_crc(const ml_record *record, uint32_t found, const char *kind,

@@ -10,8 +10,4 @@ maploc_status ml_zstd_read(ml_record_reader *reader, const ml_record *record, vo
                            size_t nbytes, uint64_t offset, size_t *made, maploc_error *error);
 void ml_zstd_free(struct ml_zstd *zstd);
 
-/* Always MAPLOC_ERROR_CORRUPT, for a record that does not decompress. */
-maploc_status ml_record_fail_compressed(const ml_record *record, const char *why,
-                                        maploc_error *error);
-
 #endif

@@ -10,28 +10,30 @@
 #include <string.h>
 
 enum {
-    END_BYTES = 1024, /* of all that torch.save puts before a tensor's elements, or after them */
+    END_BYTES = 1024, /* mostly holds what torch.save puts before the elements, or after them */
     BATCH = 4096,     /* chunks whose ends are in memory at once */
-    TASKS_PER_THREAD = 16,
+    ERRANDS_PER_THREAD = 16,
     MOST_THREADS = 256,
     PAUSE_NANOSECONDS = 250000 /* between two looks at the other threads */
 };
 
 #define LARGEST_KEPT_CHUNK (256 * ML_KIB)
-/* Opening one reads 129 KiB, which the load would fetch again. */
+/* Opening a zstd chunk reads 129 KiB, which the load fetches again unless the chunk is kept. Above
+ * this size that is well under a tenth of it. */
 #define LARGEST_KEPT_ZSTD_CHUNK (2 * ML_MIB)
 #define MOST_KEPT_BYTES (32 * ML_MIB)
 #define LARGEST_SPAN (4 * ML_MIB)
 
-/* One read. */
+/* One read: of the ends of neighbouring chunks, or of whole ones. */
 typedef struct span {
     const ml_record *record; /* the first that it is for */
     uint64_t start, end;
-    bool kept;
+    bool kept; /* until the load ends, which takes the elements from here */
     unsigned char *bytes;
     ml_source *memory; /* of one that is kept */
 } span;
 
+/* A chunk, and where its ends have been read to. */
 typedef struct visit {
     ml_wanted_chunk *wanted;
     size_t head, tail; /* positions among the spans */
@@ -44,8 +46,10 @@ typedef struct kept_source {
 } kept_source;
 
 typedef struct opener opener;
-typedef maploc_status (*task_fn)(opener *o, size_t position, const ml_stop *stop,
-                                 maploc_error *error);
+
+/* What a thread takes at a time: to read one span, or to open one chunk. */
+typedef maploc_status (*errand_fn)(opener *o, size_t position, const ml_stop *stop,
+                                   maploc_error *error);
 
 struct opener {
     const maploc_options *options;
@@ -56,9 +60,9 @@ struct opener {
     visit *batch;
     ML_VECTOR(span) spans;
 
-    task_fn task;
-    size_t task_count;
-    atomic_size_t next_task, others_done;
+    errand_fn errand;
+    size_t errand_count;
+    atomic_size_t next_errand, others_done;
     atomic_bool failed;
     maploc_error *error; /* the first */
 };
@@ -86,34 +90,35 @@ static bool should_caller_stop(void *argument) {
     return has_failed(o);
 }
 
-static void take_tasks(opener *o, const ml_stop *stop) {
+static void take_errands(opener *o, const ml_stop *stop) {
     maploc_error error;
     ml_error_clear(&error);
     for (size_t next; !ml_stop_is_requested(stop) &&
-                      (next = atomic_fetch_add(&o->next_task, 1)) < o->task_count;)
-        if (o->task(o, next, stop, &error) != MAPLOC_OK) fail(o, &error);
+                      (next = atomic_fetch_add(&o->next_errand, 1)) < o->errand_count;)
+        if (o->errand(o, next, stop, &error) != MAPLOC_OK) fail(o, &error);
 }
 
 static void help(void *argument) {
     opener *o = argument;
-    take_tasks(o, &(ml_stop){has_failed, o});
+    take_errands(o, &(ml_stop){has_failed, o});
     o->others_done++;
 }
 
-static size_t threads_for(const opener *o, size_t task_count, bool all_read) {
+/* With `all_read` each errand reads its source; without, it mostly parses what is in memory. */
+static size_t threads_for(const opener *o, size_t errand_count, bool all_read) {
     size_t given = o->options->threads ? o->options->threads : o->workspace->threads;
     size_t preferred = all_read ? o->batch->wanted->record->source->concurrency : 0;
-    if (preferred) return ml_min(ml_min(given ? given : preferred, MOST_THREADS), task_count);
-    size_t worth =
-        all_read && o->batch->wanted->record->zstd ? task_count : task_count / TASKS_PER_THREAD;
+    if (preferred) return ml_min(ml_min(given ? given : preferred, MOST_THREADS), errand_count);
+    size_t worth = all_read && o->batch->wanted->record->zstd ? errand_count
+                                                              : errand_count / ERRANDS_PER_THREAD;
     return worth <= 1 ? 1 : ml_min(given ? given : ml_default_threads(), worth);
 }
 
-static maploc_status run_tasks(opener *o, task_fn task, size_t count, bool all_read) {
+static maploc_status run_errands(opener *o, errand_fn errand, size_t count, bool all_read) {
     if (count == 0) return MAPLOC_OK;
-    o->task = task;
-    o->task_count = count;
-    o->next_task = 0;
+    o->errand = errand;
+    o->errand_count = count;
+    o->next_errand = 0;
     o->others_done = 0;
     size_t others = threads_for(o, count, all_read) - 1, started = 0;
     ml_pool_call *calls = ML_NEW(&o->scratch, ml_pool_call, others);
@@ -126,7 +131,7 @@ static maploc_status run_tasks(opener *o, task_fn task, size_t count, bool all_r
         else
             fail(o, &error);
     }
-    take_tasks(o, &(ml_stop){should_caller_stop, o});
+    take_errands(o, &(ml_stop){should_caller_stop, o});
     while (o->options->progress && o->others_done < started && !should_caller_stop(o))
         nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
     for (size_t i = 0; i < started; i++) ml_pool_wait(&o->workspace->pool, &calls[i]);
@@ -186,7 +191,7 @@ static maploc_status allocate_span(opener *o, span *one) {
     return MAPLOC_OK;
 }
 
-/* ---- The tasks ---- */
+/* ---- The errands ---- */
 
 static maploc_status in_chunk(const ml_record *record, maploc_status status, maploc_error *error) {
     if (status == MAPLOC_OK) return MAPLOC_OK;
@@ -236,8 +241,8 @@ static maploc_status open_batch(opener *o, size_t count) {
         if (!opened->stride || !choose_spans(o, one)) return ml_fail_memory(o->error);
     }
     for (size_t i = 0; i < o->spans.count; i++) ML_TRY(allocate_span(o, &o->spans.items[i]));
-    ML_TRY(run_tasks(o, read_span, o->spans.count, true));
-    return run_tasks(o, open_chunk, count, o->batch->wanted->record->zstd);
+    ML_TRY(run_errands(o, read_span, o->spans.count, true));
+    return run_errands(o, open_chunk, count, o->batch->wanted->record->zstd);
 }
 
 static int by_place(const void *left, const void *right) {

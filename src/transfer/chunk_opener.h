@@ -4,7 +4,8 @@
  *     [head  elements  tail][head  elements  tail]
  *      ^^^^            ^^^^^^^^^^            ^^^^
  *
- * From a store that prefers large reads, small chunks are read whole, many at a time, and kept. */
+ * From a store that prefers large reads, small chunks are read whole, many at a time, and kept, as
+ * far as a fixed amount of memory goes. */
 #ifndef ML_TRANSFER_CHUNK_OPENER_H
 #define ML_TRANSFER_CHUNK_OPENER_H
 

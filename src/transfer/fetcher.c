@@ -52,7 +52,7 @@ static const ml_record *if_compressed(const ml_record *record) {
 
 /* How many bytes are held from `at` on, which counts as `start` and `end` do. */
 static uint64_t held_from(const ml_fetcher *fetcher, const ml_record *record, uint64_t at) {
-    if (!fetcher->held || fetcher->inflated != if_compressed(record)) return 0;
+    if (!fetcher->held || fetcher->compressed != if_compressed(record)) return 0;
     return at >= fetcher->start && at < fetcher->end ? fetcher->end - at : 0;
 }
 
@@ -89,7 +89,7 @@ static maploc_status read_into(ml_fetcher *fetcher, const ml_record *record, uns
                                size_t nbytes, uint64_t at, maploc_error *error) {
     if (!record->compressed)
         return ml_source_read_until(record->source, memory, nbytes, at, fetcher->stop, error);
-    /* The next window goes on where this one ends, unless that place outweighs the record. */
+    /* The decoder is kept for the next window, unless it takes more memory than the record. */
     bool goes_on = fetcher->windows && record->size > ML_PORTION_BYTES;
     ml_record_reader *reader =
         goes_on ? &ml_windows_find(fetcher->windows, record)->reader : &fetcher->reader;
@@ -101,7 +101,8 @@ static maploc_status read_into(ml_fetcher *fetcher, const ml_record *record, uns
     return status;
 }
 
-/* The first `kept` bytes are in `memory` already. */
+/* Reads from `start` to `end` into `memory`, where the first `kept` bytes are already, and notes
+ * that it holds them. */
 static maploc_status hold(ml_fetcher *fetcher, const ml_record *record, uint64_t start,
                           uint64_t end, bool direct, unsigned char *memory, size_t kept,
                           maploc_error *error) {
@@ -115,7 +116,7 @@ static maploc_status hold(ml_fetcher *fetcher, const ml_record *record, uint64_t
     fetcher->held = memory;
     fetcher->start = start;
     fetcher->end = end;
-    fetcher->inflated = if_compressed(record);
+    fetcher->compressed = if_compressed(record);
     return MAPLOC_OK;
 }
 
@@ -123,7 +124,7 @@ static uint64_t aligned_down(uint64_t number) {
     return number / ML_DIRECT_ALIGNMENT * ML_DIRECT_ALIGNMENT;
 }
 
-/* What is held of the first of these bytes is not read again. */
+/* Those of the first bytes that it holds already are moved, and not read again. */
 static maploc_status hold_in_scratch(ml_fetcher *fetcher, const ml_record *record, uint64_t start,
                                      uint64_t end, maploc_error *error) {
     bool direct = fetcher->direct && !record->compressed && end - start >= SMALLEST_DIRECT_READ;

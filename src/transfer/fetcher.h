@@ -1,6 +1,6 @@
 /* One worker's reads of records. It reads neighbouring tasks in one go where that is cheaper or the
- * source prefers it, tasks that overlap always so, and past the page cache where the job says so.
- */
+ * source prefers it, and always where they overlap. It reads past the page cache where the job says
+ * so. */
 #ifndef ML_TRANSFER_FETCHER_H
 #define ML_TRANSFER_FETCHER_H
 
@@ -25,7 +25,7 @@ typedef struct ml_fetcher {
      * them put; or NULL. */
     const unsigned char *held;
     uint64_t start, end;
-    const ml_record *inflated; /* if they are its contents, counted from its offset; else NULL */
+    const ml_record *compressed; /* if they are its contents, counted from its offset; else NULL */
 } ml_fetcher;
 
 void ml_fetcher_begin_job(ml_fetcher *fetcher, const ml_job *job, maploc_read_mode mode);

@@ -42,6 +42,7 @@ static bool should_caller_stop(void *argument) {
     return atomic_load(&f->failed);
 }
 
+/* Also wakes the calling thread, which alone may repeat the report. */
 static bool should_worker_stop(void *argument) {
     ml_fill_state *f = argument;
     pthread_mutex_lock(&f->lock);

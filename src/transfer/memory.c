@@ -56,12 +56,6 @@ void ml_memory_free_list(ml_memory *unused) {
     }
 }
 
-void ml_memory_release(ml_memory *memory) {
-    ml_memory *unused = NULL;
-    ml_memory_drop(memory, &unused);
-    ml_memory_free_list(unused);
-}
-
 void ml_allocation_free(ml_allocation *allocation) {
     ml_memory *unused = NULL;
     for (size_t i = 0; allocation->memories && i < allocation->memory_count; i++)

@@ -27,11 +27,8 @@ typedef struct ml_memory {
     struct ml_memory *next;      /* in a list of unused ones */
 } ml_memory;
 
-/* Drops a reference, and with the last one frees the memory. NULL is fine. */
-void ml_memory_release(ml_memory *memory);
-
-/* The same in two steps, for many at once: each GPU's frees then share one thread. `unused` starts
- * as NULL, and gathers those whose last reference is dropped. */
+/* Drops a reference; NULL is fine. `unused` starts as NULL, and gathers those whose last reference
+ * is dropped. They are freed together, so that each GPU's frees share one thread. */
 void ml_memory_drop(ml_memory *memory, ml_memory **unused);
 void ml_memory_free_list(ml_memory *unused);
 
@@ -43,7 +40,7 @@ typedef struct ml_buffer_data {
     _Atomic uint64_t *overflows; /* see ml_converter; mostly NULL */
 } ml_buffer_data;
 
-/* The memory for a piece of work, with one reference to each allocation. */
+/* The memory for the buffers of one ml_work, with one reference to each allocation. */
 typedef struct ml_allocation {
     ml_buffer_data *buffers; /* one for each buffer */
     ml_memory **memories;    /* those of the slabs, then the mappings */

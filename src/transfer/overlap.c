@@ -19,7 +19,7 @@ static void mark(ml_tasks *tasks) {
     }
 }
 
-/* At places that follow from the record alone, so that all its runs end together there. */
+/* Cuts at multiples of one step in the record, so that runs which overlap end together. */
 static bool cut_run(ml_tasks *tasks, size_t position) {
     ml_task rest = tasks->items[position];
     uint64_t step = ml_min(ml_largest_task(rest.piece->origin.record), LONGEST_OVERLAPPING_RUN);
@@ -36,6 +36,7 @@ static bool cut_run(ml_tasks *tasks, size_t position) {
     return true;
 }
 
+/* Tasks that share a read or a decoder must be in one job, and a job has one `gpu`. */
 static void keep_together(ml_tasks *tasks) {
     for (size_t i = 1; i < tasks->count; i++) {
         ml_task *task = &tasks->items[i];

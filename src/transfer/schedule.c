@@ -6,8 +6,9 @@
 #include <stdlib.h>
 
 enum {
-    /* Tasks that overlap on and on are parted after so many jobs' or tasks' worth, for threads to
-     * share. Both sides then read the overlap. */
+    /* Tasks that overlap share a job, but a chain of them would keep the other threads idle. So it
+     * is cut once it has this many times the bytes of a job, or of the overlap if that is more.
+     * Both jobs then read the overlap. */
     LONGEST_CHAIN = 32,
 
     /* A store's reads share its link, so those in flight all end late. A fill that is waited for
@@ -67,7 +68,7 @@ static bool continues_job(const open_job *open, const ml_task *task) {
     const ml_record *record = task->piece->origin.record;
     if (task->stage != before->stage || task->gpu != before->gpu) return false;
     if (record && record == before->piece->origin.record) {
-        /* Only one thread can follow a deflate stream. */
+        /* Only one thread can follow a compressed stream. */
         if (record->compressed) return true;
         uint64_t overlap = open->reach - ml_min(open->reach, task->start);
         if (overlap > 0) return open->nbytes / LONGEST_CHAIN < ml_max(overlap, ML_JOB_BYTES);

@@ -43,8 +43,8 @@ static size_t choose_workers(const ml_schedule *schedule, const maploc_workspace
 
 static void divide_staging(ml_sizing *sizing, const ml_schedule *schedule,
                            const maploc_workspace *workspace) {
-    size_t budget = workspace->staging_bytes, alignment = ml_gpu_backend.granularity.alignment;
-    size_t workers = ml_min(sizing->workers, budget / (ML_MOST_SLOTS * SMALLEST_SHARED_SLOT));
+    size_t allowed = workspace->staging_bytes, alignment = ml_gpu_backend.granularity.alignment;
+    size_t workers = ml_min(sizing->workers, allowed / (ML_MOST_SLOTS * SMALLEST_SHARED_SLOT));
     sizing->workers = ml_max(workers, 1);
     /* A copy takes far less time than a direct read, so a second slot would mostly lie idle. */
     if (schedule->reads_direct && workers >= FEWEST_DISK_WORKERS) sizing->slot_count = 1;
@@ -54,11 +54,11 @@ static void divide_staging(ml_sizing *sizing, const ml_schedule *schedule,
     uint64_t wanted = schedule->staged_nbytes / PINNED_SHARE / slots;
     wanted = kept ? ML_JOB_BYTES : ml_min(ml_max(wanted, EFFICIENT_SLOT_BYTES), ML_JOB_BYTES);
     wanted = schedule->reads_direct ? DIRECT_SLOT_BYTES : wanted;
-    wanted = ml_min(ml_min(wanted, budget / slots), schedule->staged_nbytes);
+    wanted = ml_min(ml_min(wanted, allowed / slots), schedule->staged_nbytes);
     sizing->slot_bytes = ml_max(wanted / alignment, 1) * alignment;
 
     sizing->staging.nbytes =
-        kept ? ml_max(budget, ML_MOST_SLOTS * alignment) : slots * sizing->slot_bytes;
+        kept ? ml_max(allowed, ML_MOST_SLOTS * alignment) : slots * sizing->slot_bytes;
     sizing->staging.pinned = kept || (workspace->kind == ML_WORKSPACE_SHORT_LIVED &&
                                       schedule->staged_nbytes > LARGEST_UNPINNED_LOAD);
 }

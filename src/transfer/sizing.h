@@ -1,8 +1,8 @@
 /* How many workers a schedule gets, and how the staging memory is divided among them.
  *
  * Each worker makes one read at a time. From the page cache that takes a CPU, so the CPUs set their
- * number. A read from a disk mostly waits, so the staging budget sets it: 64 MiB is 31 reads of 2
- * MiB. A source may also name a number itself. */
+ * number. A read from a disk mostly waits, so the size of the staging sets it: 64 MiB is 31 reads
+ * of 2 MiB. A source may also name a number itself. */
 #ifndef ML_TRANSFER_SIZING_H
 #define ML_TRANSFER_SIZING_H
 

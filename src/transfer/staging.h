@@ -1,5 +1,5 @@
-/* What a workspace holds in order to feed GPUs: one piece of host memory, which the workers divide
- * into slots, and a lane on each GPU for each worker. */
+/* What a workspace holds in order to feed GPUs: one stretch of host memory, which the workers
+ * divide into slots, and a lane on each GPU for each worker. */
 #ifndef ML_TRANSFER_STAGING_H
 #define ML_TRANSFER_STAGING_H
 

@@ -32,8 +32,8 @@ typedef struct ml_task {
 
     bool verify_only; /* read for the CRC, and put nowhere */
     bool confirms;    /* the header before its record, whose place is a prediction: see ml_record */
-    bool ends_job;
-    bool overlaps; /* another task wants some of its bytes */
+    bool ends_job;    /* its run was cut here: see ML_JOB_BYTES */
+    bool overlaps;    /* another task wants some of its bytes */
     int gpu; /* whose jobs it joins: its buffer's, unless it shares a read with one for another */
     uint32_t stage; /* see scales.h */
     size_t share;   /* its ml_crc_share, or ML_NO_SHARE */
@@ -54,7 +54,7 @@ uint64_t ml_range_bytes(const ml_source *source);
 /* Between two wanted runs of a source, one read steps over this many bytes. */
 uint64_t ml_largest_read_gap(const ml_source *source);
 
-/* The most bytes of a record that a run is cut into where no slab says otherwise. */
+/* The most bytes in a task on this record, except for runs that are cut by their slab. */
 uint64_t ml_largest_task(const ml_record *record);
 
 /* Whether the task confirms its record, and starts so near the header that one read takes both. */

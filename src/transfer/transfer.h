@@ -1,4 +1,10 @@
-/* The executor. Allocate with ml_allocate, fill with ml_fill, then let tensors point at the data.
+/* The executor. Open chunks with ml_open_chunks, allocate with ml_allocate, fill with ml_fill, then
+ * let tensors point at the data. A fill passes through these files:
+ *
+ *     to order the work   scales, task (with tiling and overlap), verify, schedule, caching, sizing
+ *     to run it           fill gives jobs to workers; queue orders them if somebody waits
+ *     in each worker      fetcher reads; verify; band and tile rearrange; convert (with kernels)
+ *                         writes; feeder copies from the staging to a GPU
  */
 #ifndef ML_TRANSFER_TRANSFER_H
 #define ML_TRANSFER_TRANSFER_H

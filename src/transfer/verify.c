@@ -16,7 +16,7 @@ static uint64_t reach_of(const ml_task *tasks, size_t count, uint64_t covered) {
     return covered;
 }
 
-/* To the tally that comes next. */
+/* Adds it to the tally that is being made. */
 static maploc_status add_share(ml_verifier *verifier, ml_task *task, uint64_t from,
                                maploc_error *error) {
     task->share = verifier->shares.count;
@@ -25,8 +25,9 @@ static maploc_status add_share(ml_verifier *verifier, ml_task *task, uint64_t fr
                : ml_fail_memory(error);
 }
 
-static maploc_status read_gap(ml_verifier *verifier, ml_tasks *tasks, const ml_task *neighbour,
-                              uint64_t start, uint64_t end, maploc_error *error) {
+/* Adds tasks that read bytes which no buffer wants, only for the CRC. */
+static maploc_status add_gap(ml_verifier *verifier, ml_tasks *tasks, const ml_task *neighbour,
+                             uint64_t start, uint64_t end, maploc_error *error) {
     uint64_t step = ml_largest_task(record_of(neighbour));
     for (; start < end; start += step) {
         ml_task task = {.buffer = neighbour->buffer,
@@ -48,13 +49,13 @@ static maploc_status add_tally(ml_verifier *verifier, ml_tasks *tasks, size_t fi
     const ml_task neighbour = tasks->items[first];
     size_t first_share = verifier->shares.count;
     for (size_t i = first; i < end && covered < goal; i++) {
-        ML_TRY(read_gap(verifier, tasks, &neighbour, covered, tasks->items[i].start, error));
+        ML_TRY(add_gap(verifier, tasks, &neighbour, covered, tasks->items[i].start, error));
         ml_task *task = &tasks->items[i];
         if (task->end > covered)
             ML_TRY(add_share(verifier, task, ml_max(covered, task->start), error));
         covered = ml_max(covered, task->end);
     }
-    ML_TRY(read_gap(verifier, tasks, &neighbour, covered, goal, error));
+    ML_TRY(add_gap(verifier, tasks, &neighbour, covered, goal, error));
     size_t count = verifier->shares.count - first_share;
     if (!ML_RESERVE(&verifier->tallies, 1)) return ml_fail_memory(error);
     verifier->tallies.items[verifier->tallies.count++] =
@@ -62,8 +63,8 @@ static maploc_status add_tally(ml_verifier *verifier, ml_tasks *tasks, size_t fi
     return MAPLOC_OK;
 }
 
-/* How many of a record's first bytes have their CRC before the tasks run, and are to have it after.
- */
+/* The CRC is known for the record's first `covered` bytes, and these tasks are to extend it to the
+ * first `goal`. */
 static void choose_goal(const ml_verifier *verifier, const ml_task *tasks, size_t count,
                         uint64_t *covered, uint64_t *goal) {
     const ml_record *record = record_of(tasks);

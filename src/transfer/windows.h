@@ -1,5 +1,5 @@
 /* What lasts from one window of a tensor to the next: for each record, its CRC so far and the place
- * in its deflate stream. A tensor that is too large to hold is filled like this:
+ * in its compressed stream. A tensor that is too large to hold is filled like this:
  *
  *     ml_windows windows = {0};
  *     for (each consecutive part) ml_fill_window(&windows, &part, &data, options, error);

@@ -1,4 +1,4 @@
-/* Which GPUs a piece of work touches. */
+/* Which GPUs the buffers of an ml_work touch. */
 #ifndef ML_TRANSFER_WORK_H
 #define ML_TRANSFER_WORK_H
 

@@ -53,7 +53,7 @@ maploc_workspace *ml_workspace_use_begin(ml_workspace_use *use, const maploc_opt
                                          bool wants_staging, const ml_stop *stop);
 void ml_workspace_use_end(ml_workspace_use *use);
 
-/* The threads that a load is worth where no read waits for the storage. */
+/* The threads that a load is worth where no read waits for a disk or a server. */
 size_t ml_default_threads(void);
 
 static inline ml_pool *ml_workspace_pool(maploc_workspace *workspace) {
