@@ -19,7 +19,7 @@ static bool prefers_large_windows(const ml_cursor *cursor) {
         const ml_cursor_tensor *each = &cursor->tensors[i];
         const ml_piece *piece = each->pieces.count ? each->pieces.items : NULL;
         if (piece && piece->origin.record && piece->origin.record->source->concurrency) return true;
-        if (piece && piece->rank > 0 && each->tensor->nbytes > JOBS_PER_THREAD * ML_JOB_BYTES)
+        if (piece && piece->axis_count > 0 && each->tensor->nbytes > JOBS_PER_THREAD * ML_JOB_BYTES)
             return true;
     }
     return false;
@@ -37,7 +37,7 @@ size_t ml_cursor_window_bytes(const ml_cursor *cursor, size_t asked) {
  * cannot hold it, since each of its parts might read all of its bytes. */
 static bool waits_for_next_window(const ml_cursor_tensor *next, size_t used, size_t window_bytes) {
     return used > 0 && next->pieces.count > 0 && next->tensor->nbytes > window_bytes - used &&
-           (next->pieces.count > 1 || next->pieces.items->rank > 0);
+           (next->pieces.count > 1 || next->pieces.items->axis_count > 0);
 }
 
 size_t ml_cursor_deal(ml_cursor *cursor, unsigned char *window, size_t window_bytes,

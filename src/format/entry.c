@@ -119,12 +119,12 @@ static maploc_status place_shard(ml_reading *reading, const maploc_tensor *whole
                         .from = (uint64_t)saved.offset,
                         .name = whole->name};
     ml_box box;
-    box.rank = 0;
+    box.axis_count = 0;
     for (size_t i = 0; i < saved.ndim; i++) {
         uint64_t stride = (uint64_t)whole->stride[i];
         piece->to += (uint64_t)shard->start[i] * stride;
         if (saved.shape[i] > 1)
-            box.axes[box.rank++] =
+            box.axes[box.axis_count++] =
                 (ml_axis){(uint64_t)saved.shape[i], (uint64_t)saved.stride[i], stride, 0};
     }
     return ml_piece_set_box(piece, &box, reading->arena) ? MAPLOC_OK : ml_fail_memory(error);

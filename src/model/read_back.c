@@ -29,13 +29,13 @@ static void values_of(values *v, const maploc_tensor *tensor) {
 static maploc_status copy_part(const values *v, size_t axis, uint64_t rows, uint64_t from,
                                bool swap, void *to, maploc_error *error) {
     ml_axis axes[ML_MOST_AXES];
-    size_t rank = v->box.rank - axis;
-    memcpy(axes, &v->box.axes[axis], rank * sizeof *axes);
+    size_t axis_count = v->box.axis_count - axis;
+    memcpy(axes, &v->box.axes[axis], axis_count * sizeof *axes);
     axes[0].length = rows;
     const maploc_tensor *tensor = v->tensor;
     ml_piece piece = {.origin = {.memory = tensor->data, .device = tensor->device},
                       .conversion = {.from = tensor->dtype, .to = tensor->dtype, .swap = swap},
-                      .rank = (uint32_t)rank,
+                      .axis_count = (uint32_t)axis_count,
                       .axes = axes,
                       .count = rows * v->box.axes[axis].to,
                       .from = from};

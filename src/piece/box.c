@@ -5,17 +5,17 @@
 #include <string.h>
 
 void ml_box_of_piece(ml_box *box, const ml_piece *piece) {
-    box->rank = 0;
-    if (piece->rank == 0) box->axes[box->rank++] = ml_run_axis(piece->count);
-    for (size_t i = 0; i < piece->rank; i++)
-        if (piece->axes[i].length > 1) box->axes[box->rank++] = piece->axes[i];
-    if (box->rank == 0) box->axes[box->rank++] = ml_run_axis(1);
+    box->axis_count = 0;
+    if (piece->axis_count == 0) box->axes[box->axis_count++] = ml_run_axis(piece->count);
+    for (size_t i = 0; i < piece->axis_count; i++)
+        if (piece->axes[i].length > 1) box->axes[box->axis_count++] = piece->axes[i];
+    if (box->axis_count == 0) box->axes[box->axis_count++] = ml_run_axis(1);
 }
 
 void ml_box_of_view(ml_box *box, const maploc_tensor *view) {
-    box->rank = 0;
+    box->axis_count = 0;
     if (view->contiguous) {
-        box->axes[box->rank++] = ml_run_axis(view->nbytes / maploc_dtype_size(view->dtype));
+        box->axes[box->axis_count++] = ml_run_axis(view->nbytes / maploc_dtype_size(view->dtype));
         return;
     }
     uint64_t inner = view->numel;
@@ -23,13 +23,13 @@ void ml_box_of_view(ml_box *box, const maploc_tensor *view) {
         uint64_t length = (uint64_t)view->shape[i];
         inner /= length;
         if (length > 1)
-            box->axes[box->rank++] = (ml_axis){length, (uint64_t)view->stride[i], inner, 0};
+            box->axes[box->axis_count++] = (ml_axis){length, (uint64_t)view->stride[i], inner, 0};
     }
 }
 
 uint64_t ml_piece_span(const ml_piece *piece) {
-    uint64_t span = piece->rank ? 1 : piece->count;
-    for (size_t i = 0; i < piece->rank; i++)
+    uint64_t span = piece->axis_count ? 1 : piece->count;
+    for (size_t i = 0; i < piece->axis_count; i++)
         span += (piece->axes[i].length - 1) * piece->axes[i].from;
     return span;
 }
@@ -40,7 +40,7 @@ static uint64_t stride_in(const ml_axis *axis, ml_box_order order) {
 
 void ml_box_arrange(ml_box *box, ml_box_order order) {
     ml_axis *axes = box->axes;
-    for (size_t i = 1; i < box->rank; i++) {
+    for (size_t i = 1; i < box->axis_count; i++) {
         ml_axis moved = axes[i];
         size_t at = i;
         for (; at > 0 && stride_in(&axes[at - 1], order) < stride_in(&moved, order); at--)
@@ -48,7 +48,7 @@ void ml_box_arrange(ml_box *box, ml_box_order order) {
         axes[at] = moved;
     }
     size_t kept = 0;
-    for (size_t i = 0; i < box->rank; i++) {
+    for (size_t i = 0; i < box->axis_count; i++) {
         ml_axis axis = axes[i];
         if (axis.length == 1) continue;
         if (kept > 0 && axes[kept - 1].from == axis.from * axis.length &&
@@ -58,21 +58,21 @@ void ml_box_arrange(ml_box *box, ml_box_order order) {
         axes[kept++] = axis;
     }
     if (kept == 0) axes[kept++] = ml_run_axis(1);
-    box->rank = kept;
+    box->axis_count = kept;
 }
 
-void ml_walk_start(ml_walk *walk, const ml_axis *axes, size_t rank, uint64_t step) {
+void ml_walk_start(ml_walk *walk, const ml_axis *axes, size_t axis_count, uint64_t step) {
     walk->axes = axes;
-    walk->rank = rank;
+    walk->axis_count = axis_count;
     walk->step = step;
     walk->from = walk->to = walk->scale = 0;
-    walk->length = ml_min(step, axes[rank - 1].length);
-    memset(walk->at, 0, rank * sizeof *walk->at);
+    walk->length = ml_min(step, axes[axis_count - 1].length);
+    memset(walk->at, 0, axis_count * sizeof *walk->at);
 }
 
 bool ml_walk_next(ml_walk *walk) {
-    size_t last = walk->rank - 1;
-    for (size_t i = walk->rank; i-- > 0;) {
+    size_t last = walk->axis_count - 1;
+    for (size_t i = walk->axis_count; i-- > 0;) {
         const ml_axis *axis = &walk->axes[i];
         uint64_t step = i == last ? walk->step : 1;
         if (step < axis->length - walk->at[i]) {

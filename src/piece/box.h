@@ -13,7 +13,7 @@ enum {
 
 /* Outermost axis first. It has at least one. */
 typedef struct ml_box {
-    size_t rank;
+    size_t axis_count;
     ml_axis axes[ML_MOST_AXES];
 } ml_box;
 
@@ -35,7 +35,7 @@ static inline ml_axis ml_run_axis(uint64_t length) {
 
 /* Whether the elements are neighbours on both sides. Call ml_box_arrange first. */
 static inline bool ml_box_is_run(const ml_box *box) {
-    return box->rank == 1 && box->axes[0].from == 1 && box->axes[0].to == 1 &&
+    return box->axis_count == 1 && box->axes[0].from == 1 && box->axes[0].to == 1 &&
            box->axes[0].scale == 0;
 }
 
@@ -50,17 +50,17 @@ uint64_t ml_piece_span(const ml_piece *piece);
 /* Orders the axes by falling stride on one side, and joins those that continue each other. */
 void ml_box_arrange(ml_box *box, ml_box_order order);
 
-/* Visits every position along the first `rank` axes, going `step` at a time along the last. */
+/* Visits every position along the axes, going `step` at a time along the last. */
 typedef struct ml_walk {
     const ml_axis *axes;
-    size_t rank;
+    size_t axis_count;
     uint64_t step;
     uint64_t from, to, scale; /* the offsets of this position */
     uint64_t length;          /* the step from here, cut at the axis's end */
     uint64_t at[ML_MOST_AXES];
 } ml_walk;
 
-void ml_walk_start(ml_walk *walk, const ml_axis *axes, size_t rank, uint64_t step);
+void ml_walk_start(ml_walk *walk, const ml_axis *axes, size_t axis_count, uint64_t step);
 bool ml_walk_next(ml_walk *walk);
 
 #endif

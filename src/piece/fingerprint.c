@@ -39,7 +39,7 @@ uint64_t ml_fingerprint(ml_pieces pieces) {
         uint64_t product = record * term(piece->from, piece->to) % prime;
         ml_box box;
         ml_box_of_piece(&box, piece);
-        for (const ml_axis *axis = box.axes; axis < box.axes + box.rank; axis++)
+        for (const ml_axis *axis = box.axes; axis < box.axes + box.axis_count; axis++)
             product = product * series(term(axis->from, axis->to), axis->length) % prime;
         sum = (sum + product) % prime;
     }

@@ -31,7 +31,7 @@ typedef struct reach {
 /* Picks the axes whose strides are below `outer`, and are multiples of `step` or else are not. */
 static reach reach_of(fragment *of, uint64_t outer, uint64_t step, bool multiples) {
     reach found = {NULL, 0};
-    for (ml_axis *axis = of->box.axes; axis < of->box.axes + of->box.rank; axis++) {
+    for (ml_axis *axis = of->box.axes; axis < of->box.axes + of->box.axis_count; axis++) {
         if (axis->length == 1 || axis->to >= outer || (axis->to % step == 0) != multiples) continue;
         found.span += (axis->length - 1) * axis->to;
         if (!found.widest || axis->to > found.widest->to) found.widest = axis;
@@ -66,9 +66,9 @@ static void fold(ml_assembler *assembler, fragment *of, ml_axis *axis, uint64_t 
     ml_axis repeats = ml_axis_every(axis, period);
     axis->length = period;
     ml_axis *unused = of->box.axes;
-    while (unused < of->box.axes + of->box.rank && unused->length > 1) unused++;
-    if (unused == of->box.axes + of->box.rank) of->box.rank++;
-    assert(of->box.rank <= ML_MOST_AXES);
+    while (unused < of->box.axes + of->box.axis_count && unused->length > 1) unused++;
+    if (unused == of->box.axes + of->box.axis_count) of->box.axis_count++;
+    assert(of->box.axis_count <= ML_MOST_AXES);
     *unused = repeats;
 }
 
@@ -115,7 +115,7 @@ static void restride(fragment *of, const ml_dim *dims, size_t ndim, uint64_t to)
         uint64_t coordinate = position / row % dim->length;
         to += (coordinate - dim->start) * dim->stride;
         of->scale_at += coordinate * dim->scale_stride;
-        for (size_t i = 0; i < of->box.rank; i++) {
+        for (size_t i = 0; i < of->box.axis_count; i++) {
             ml_axis *axis = &of->box.axes[i];
             if (moved[i] || axis->to / row >= dim->length) continue;
             assert(axis->length == 1 || axis->to % row == 0);
@@ -130,10 +130,11 @@ static void restride(fragment *of, const ml_dim *dims, size_t ndim, uint64_t to)
 bool ml_piece_set_box(ml_piece *piece, ml_box *box, ml_arena *arena) {
     ml_box_arrange(box, ML_RESULT_ORDER);
     piece->count = 1;
-    for (size_t i = 0; i < box->rank; i++) piece->count *= box->axes[i].length;
+    for (size_t i = 0; i < box->axis_count; i++) piece->count *= box->axes[i].length;
     bool is_run = ml_box_is_run(box);
-    piece->rank = is_run ? 0 : (uint32_t)box->rank;
-    piece->axes = is_run ? NULL : ml_arena_copy(arena, box->axes, box->rank * sizeof *box->axes);
+    piece->axis_count = is_run ? 0 : (uint32_t)box->axis_count;
+    piece->axes =
+        is_run ? NULL : ml_arena_copy(arena, box->axes, box->axis_count * sizeof *box->axes);
     return is_run || piece->axes;
 }
 

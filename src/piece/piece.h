@@ -41,7 +41,7 @@ typedef struct ml_axis {
 typedef struct ml_piece {
     ml_origin origin;
     ml_conversion conversion;
-    uint32_t rank; /* 0 for a run: its elements are neighbours on both sides, and have one factor */
+    uint32_t axis_count;          /* 0 for a run: neighbours on both sides, which have one factor */
     const ml_axis *axes;          /* none has the length 0 */
     uint64_t count;               /* of its elements */
     uint64_t from, to;            /* where the first one stands in the origin and in the result */

@@ -11,8 +11,8 @@ static uint64_t row_bytes(const ml_task *task) {
 }
 
 bool ml_belongs_in_band(const ml_task *task) {
-    return task->rank > 1 && task->rows == 1 && task->axes->to == 1 && task->piece->origin.record &&
-           row_bytes(task) <= ML_BAND_BYTES / FEWEST_ROWS;
+    return task->axis_count > 1 && task->rows == 1 && task->axes->to == 1 &&
+           task->piece->origin.record && row_bytes(task) <= ML_BAND_BYTES / FEWEST_ROWS;
 }
 
 ml_band *ml_band_choose(ml_band bands[ML_BANDS], const ml_task *task) {

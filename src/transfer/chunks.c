@@ -57,7 +57,7 @@ static bool want_scale(reviser *r, const ml_piece *piece) {
 static bool swap_sides(ml_piece *piece, ml_arena *arena) {
     ml_box box;
     ml_box_of_piece(&box, piece);
-    for (ml_axis *axis = box.axes; axis < box.axes + box.rank; axis++)
+    for (ml_axis *axis = box.axes; axis < box.axes + box.axis_count; axis++)
         *axis = (ml_axis){axis->length, axis->to, axis->from, axis->scale};
     uint64_t from = piece->from;
     piece->from = piece->to;

@@ -29,7 +29,7 @@ static bool widen_span(ml_scales *scales, const ml_buffer *buffer, const ml_piec
     if (at == ML_NOT_FOUND || (at == scales->spans.count && !ML_PUSH(&scales->spans, added)))
         return false;
     uint64_t last = piece->scale_at;
-    for (size_t i = 0; i < piece->rank; i++)
+    for (size_t i = 0; i < piece->axis_count; i++)
         last += (piece->axes[i].length - 1) * piece->axes[i].scale;
     ml_scale_span *span = &scales->spans.items[at];
     span->first = ml_min(span->first, piece->scale_at);

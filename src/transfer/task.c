@@ -98,7 +98,7 @@ static maploc_status add_piece(ml_tasks *tasks, ml_task task, const ml_demands *
                                ml_arena *arena, maploc_error *error) {
     const ml_piece *piece = task.piece;
     const float *first_factor = task.factor;
-    if (piece->rank == 0) return add_run(tasks, task, error);
+    if (piece->axis_count == 0) return add_run(tasks, task, error);
     ml_box box;
     ml_box_of_piece(&box, piece);
     ml_box_arrange(&box, ML_ORIGIN_ORDER);
@@ -106,8 +106,8 @@ static maploc_status add_piece(ml_tasks *tasks, ml_task task, const ml_demands *
 
     size_t size = maploc_dtype_size(piece->conversion.from);
     ml_tiling cut = ml_tiling_choose(demands, piece, &box);
-    task.rank = (uint8_t)(box.rank - cut.axis);
-    task.axes = ml_arena_copy(arena, &box.axes[cut.axis], task.rank * sizeof(ml_axis));
+    task.axis_count = (uint8_t)(box.axis_count - cut.axis);
+    task.axes = ml_arena_copy(arena, &box.axes[cut.axis], task.axis_count * sizeof(ml_axis));
     if (!task.axes) return ml_fail_memory(error);
     ml_walk walk;
     ml_walk_start(&walk, box.axes, cut.axis + 1, cut.rows);

@@ -28,7 +28,7 @@ typedef struct ml_task {
     /* A tile: the elements lie in this box, whose first axis is cut to `rows`. NULL: in a run. */
     const ml_axis *axes;
     uint64_t rows;
-    uint8_t rank;
+    uint8_t axis_count;
 
     bool verify_only; /* read for the CRC, and put nowhere */
     bool confirms;    /* the header before its record, whose place is a prediction: see ml_record */

@@ -15,24 +15,24 @@ enum {
  * is joined with its neighbours, so that a small one costs no call of its own. */
 static ml_factors find_lines(ml_box *box) {
     ml_box_arrange(box, ML_RESULT_ORDER);
-    if (box->axes[box->rank - 1].to != 1) box->axes[box->rank++] = ml_run_axis(1);
-    ml_axis *line = &box->axes[box->rank - 1];
+    if (box->axes[box->axis_count - 1].to != 1) box->axes[box->axis_count++] = ml_run_axis(1);
+    ml_axis *line = &box->axes[box->axis_count - 1];
     ml_factors factors = {.block = line->scale ? 1 : line->length, .stride = line->scale};
-    if (line->scale == 0 && box->rank > 1 && line[-1].from == line->from * line->length &&
+    if (line->scale == 0 && box->axis_count > 1 && line[-1].from == line->from * line->length &&
         line[-1].to == line->length) {
         factors.stride = line[-1].scale;
         line[-1] = (ml_axis){line[-1].length * line->length, line->from, 1, 0};
-        box->rank--;
+        box->axis_count--;
     }
-    box->axes[box->rank - 1].scale = 0;
+    box->axes[box->axis_count - 1].scale = 0;
     return factors;
 }
 
 static maploc_status write_lines(const ml_tile *tile, ml_factors factors, maploc_error *error) {
-    size_t last = tile->box.rank - 1;
+    size_t last = tile->box.axis_count - 1;
     ml_line line = {.stride = tile->box.axes[last].from, .factors = factors};
     ml_walk walk;
-    ml_walk_start(&walk, tile->box.axes, tile->box.rank, tile->longest_line);
+    ml_walk_start(&walk, tile->box.axes, tile->box.axis_count, tile->longest_line);
     do {
         line.from = tile->from + walk.from * tile->element_size;
         line.count = walk.length;
@@ -43,18 +43,19 @@ static maploc_status write_lines(const ml_tile *tile, ml_factors factors, maploc
     return MAPLOC_OK;
 }
 
-/* The axis along which the origin has no gaps, if turning the tile is worth it; else the rank. */
+/* The axis along which the origin has no gaps, if turning the tile is worth it; else the
+ * number of axes. */
 static size_t find_columns(const ml_tile *tile) {
     const ml_box *box = &tile->box;
-    const ml_axis *line = &box->axes[box->rank - 1];
+    const ml_axis *line = &box->axes[box->axis_count - 1];
     if (line->from <= 1 || line->length < SHORTEST_TURNED_SIDE ||
         tile->element_size > LARGEST_TURNED_ELEMENT)
-        return box->rank;
-    for (size_t i = box->rank - 1; i-- > 0;) {
+        return box->axis_count;
+    for (size_t i = box->axis_count - 1; i-- > 0;) {
         if (box->axes[i].from == 1 && box->axes[i].length >= SHORTEST_TURNED_SIDE) return i;
         if (tile->in_order) break;
     }
-    return box->rank;
+    return box->axis_count;
 }
 
 /* A matrix within the tile, whose columns become lines. */
@@ -92,18 +93,18 @@ static maploc_status write_strip(const ml_tile *tile, const matrix *of, const ml
 static maploc_status write_turned(ml_tile *tile, size_t columns, ml_factors factors,
                                   maploc_error *error) {
     ml_box *box = &tile->box;
-    const matrix of = {box->axes[box->rank - 1], box->axes[columns], factors,
+    const matrix of = {box->axes[box->axis_count - 1], box->axes[columns], factors,
                        ml_kernels_at(0)->transpose[__builtin_ctzll(tile->element_size)]};
     memmove(&box->axes[columns], &box->axes[columns + 1],
-            (box->rank - 2 - columns) * sizeof *box->axes);
-    box->axes[box->rank - 2] = ml_run_axis(1);
+            (box->axis_count - 2 - columns) * sizeof *box->axes);
+    box->axes[box->axis_count - 2] = ml_run_axis(1);
 
     uint64_t width = CACHE_LINE / tile->element_size, strips = (of.columns.length - 1) / width + 1;
     /* Every tile of a transpose touches all pages of the result. Threads that began at the same one
      * would fault each page in together, and all but one would clear it in vain. */
     uint64_t start = tile->in_order ? 0 : (tile->to * 0x9e3779b97f4a7c15U >> 32) % strips;
     ml_walk walk;
-    ml_walk_start(&walk, box->axes, box->rank - 1, 1);
+    ml_walk_start(&walk, box->axes, box->axis_count - 1, 1);
     do {
         for (uint64_t i = 0; i < strips; i++) {
             uint64_t first = (start + i) % strips * width;
@@ -117,6 +118,6 @@ static maploc_status write_turned(ml_tile *tile, size_t columns, ml_factors fact
 maploc_status ml_tile_write(ml_tile *tile, maploc_error *error) {
     ml_factors factors = find_lines(&tile->box);
     size_t columns = find_columns(tile);
-    return columns < tile->box.rank ? write_turned(tile, columns, factors, error)
-                                    : write_lines(tile, factors, error);
+    return columns < tile->box.axis_count ? write_turned(tile, columns, factors, error)
+                                          : write_lines(tile, factors, error);
 }

@@ -23,7 +23,8 @@ typedef struct ml_demand {
 
 static uint64_t cost_of(const ml_piece *piece, const ml_box *box) {
     uint64_t run = 1, size = maploc_dtype_size(piece->conversion.from);
-    for (size_t i = box->rank; i-- > 0 && box->axes[i].from == run;) run *= box->axes[i].length;
+    for (size_t i = box->axis_count; i-- > 0 && box->axes[i].from == run;)
+        run *= box->axes[i].length;
     uint64_t span = ml_piece_span(piece) * size, cost;
     bool fits = ml_multiply(piece->count / run, ml_max(run * size, LEAST_RUN_COST), &cost);
     return fits ? ml_min(cost, span) : span;
@@ -51,7 +52,8 @@ bool ml_demands_add(ml_demands *demands, const ml_work *work) {
         const ml_buffer *buffer = &work->buffers[i];
         for (size_t j = 0; buffer->destination != ML_TO_NOWHERE && j < buffer->piece_count; j++) {
             const ml_piece *piece = &buffer->pieces[j];
-            if (piece->rank > 0 && piece->origin.record && !add_piece(demands, piece)) return false;
+            if (piece->axis_count > 0 && piece->origin.record && !add_piece(demands, piece))
+                return false;
         }
     }
     return true;
@@ -84,7 +86,7 @@ static uint64_t limit_of(const ml_piece *piece, const ml_axis *line) {
 
 /* NULL where the piece does not transpose. */
 static const ml_axis *find_turned_line(const ml_box *box) {
-    for (size_t i = 0; i + 1 < box->rank; i++)
+    for (size_t i = 0; i + 1 < box->axis_count; i++)
         if (box->axes[i].to == 1 && box->axes[i].from > 1) return &box->axes[i];
     return NULL;
 }
@@ -97,7 +99,7 @@ ml_tiling ml_tiling_choose(const ml_demands *demands, const ml_piece *piece, con
     ml_tiling cut = {0};
     bool is_cut = false, interleaved = false;
     uint64_t inner = 1;
-    for (size_t i = box->rank; i-- > 0;) {
+    for (size_t i = box->axis_count; i-- > 0;) {
         const ml_axis *axis = &box->axes[i];
         interleaved |= axis->from > 0 && axis->from < inner;
         if (!is_cut) {

@@ -185,8 +185,8 @@ static maploc_status stream_line(void *context, const ml_line *line, uint64_t to
 /* Such a tile leaves the rest of each row to other pieces, which come much later. */
 static bool fills_some_columns(const ml_tile *tile) {
     const ml_axis *rows = tile->box.axes, *line = rows + 1;
-    return tile->box.rank == 2 && line->from == 1 && line->to == 1 && rows->to > line->length &&
-           line->length * tile->element_size >= SHORTEST_STREAMED_LINE;
+    return tile->box.axis_count == 2 && line->from == 1 && line->to == 1 &&
+           rows->to > line->length && line->length * tile->element_size >= SHORTEST_STREAMED_LINE;
 }
 
 /* `outer` takes the place of the task's first axis. */
@@ -196,8 +196,8 @@ static maploc_status write_tile(ml_worker *worker, const ml_task *task, const un
     if (!worker->strip) return ml_fail_memory(error);
     ml_tile tile; /* not zeroed, since the box is large and a tile may be small */
     tile.from = in;
-    tile.box.rank = task->rank;
-    memcpy(tile.box.axes, task->axes, task->rank * sizeof *task->axes);
+    tile.box.axis_count = task->axis_count;
+    memcpy(tile.box.axes, task->axes, task->axis_count * sizeof *task->axes);
     tile.box.axes[0] = outer;
     tile.element_size = worker->converter.from_size;
     tile.to = task->to;

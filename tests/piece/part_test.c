@@ -17,9 +17,9 @@ static void spell_out(ml_pieces pieces, int64_t *origins, size_t numel) {
     for (size_t i = 0; i < numel; i++) origins[i] = UNWRITTEN;
     for (const ml_piece *piece = pieces.items; piece < pieces.items + pieces.count; piece++) {
         for (uint64_t n = 0; n < piece->count; n++) {
-            uint64_t from = piece->from + (piece->rank ? 0 : n);
-            uint64_t to = piece->to + (piece->rank ? 0 : n);
-            for (uint64_t i = 0, rest = n; i < piece->rank; rest /= piece->axes[i++].length) {
+            uint64_t from = piece->from + (piece->axis_count ? 0 : n);
+            uint64_t to = piece->to + (piece->axis_count ? 0 : n);
+            for (uint64_t i = 0, rest = n; i < piece->axis_count; rest /= piece->axes[i++].length) {
                 from += rest % piece->axes[i].length * piece->axes[i].from;
                 to += rest % piece->axes[i].length * piece->axes[i].to;
             }
@@ -112,7 +112,7 @@ static void what_is_one_box_stays_one_piece(void **state) {
                                      {.length = 1000, .start = 100, .count = 200, .stride = 800}},
                           2);
     assert_int_equal(rows.count, 1);
-    assert_int_equal(rows.items->rank, 0);
+    assert_int_equal(rows.items->axis_count, 0);
     assert_int_equal(rows.items->from, 100 * 800);
     assert_int_equal(rows.items->count, 200 * 800);
     ml_assembler_free(&assembler);

@@ -17,7 +17,7 @@
 enum {
     CONTENT_BYTES = 9 << 20,
     HEADER_BYTES = 37, /* so that nothing is aligned */
-    RANK = 4,
+    AXIS_COUNT = 4,
     UNTOUCHED = 0xa5
 };
 
@@ -90,22 +90,22 @@ static maploc_status fill(ml_buffer *buffers, ml_buffer_data *data, size_t count
 }
 
 typedef struct view {
-    int64_t shape[RANK], from[RANK], to[RANK];
-    ml_axis axes[RANK];
+    int64_t shape[AXIS_COUNT], from[AXIS_COUNT], to[AXIS_COUNT];
+    ml_axis axes[AXIS_COUNT];
     size_t first, count, to_span;
 } view;
 
 /* Permuted, with gaps, and now and then repeating or overlapping. False if it does not fit. */
 static bool random_view(uint64_t *seed, size_t elements, view *v) {
     static const uint64_t lengths[] = {1, 3, 20, 700}, gaps[] = {1, 1, 5, 30000};
-    size_t order[RANK] = {0};
-    for (size_t i = 1; i < RANK; i++) {
+    size_t order[AXIS_COUNT] = {0};
+    for (size_t i = 1; i < AXIS_COUNT; i++) {
         size_t other = random_below(seed, i + 1);
         order[i] = order[other];
         order[other] = i;
     }
     uint64_t span = 1;
-    for (size_t i = 0; i < RANK; i++) {
+    for (size_t i = 0; i < AXIS_COUNT; i++) {
         size_t d = order[i];
         uint64_t kind = random_below(seed, 12);
         v->shape[d] = 1 + (int64_t)random_below(seed, lengths[random_below(seed, 4)]);
@@ -116,14 +116,14 @@ static bool random_view(uint64_t *seed, size_t elements, view *v) {
         span += (uint64_t)(v->shape[d] - 1) * (uint64_t)v->from[d];
     }
     v->count = v->to_span = 1;
-    for (size_t d = RANK; d-- > 0;) {
-        v->to[d] = (int64_t)(v->to_span + (d == RANK - 2 ? random_below(seed, 2) * 3 : 0));
+    for (size_t d = AXIS_COUNT; d-- > 0;) {
+        v->to[d] = (int64_t)(v->to_span + (d == AXIS_COUNT - 2 ? random_below(seed, 2) * 3 : 0));
         v->to_span = (size_t)(v->to[d] * v->shape[d]);
         v->count *= (size_t)v->shape[d];
     }
     if (span > elements || v->to_span > 1 << 20) return false;
     v->first = random_below(seed, elements - span + 1);
-    for (size_t d = 0; d < RANK; d++)
+    for (size_t d = 0; d < AXIS_COUNT; d++)
         v->axes[d] = (ml_axis){.length = v->shape[d], .from = v->from[d], .to = v->to[d]};
     return true;
 }
@@ -132,7 +132,7 @@ static void copy_one_by_one(const view *v, size_t size, bool swap, unsigned char
     size_t part = size == 16 ? 8 : size;
     for (size_t n = 0; n < v->count; n++) {
         size_t from_at = v->first, to_at = 0;
-        for (size_t d = 0, rest = n; d < RANK; rest /= (size_t)v->shape[d++]) {
+        for (size_t d = 0, rest = n; d < AXIS_COUNT; rest /= (size_t)v->shape[d++]) {
             from_at += rest % (size_t)v->shape[d] * (size_t)v->from[d];
             to_at += rest % (size_t)v->shape[d] * (size_t)v->to[d];
         }
@@ -154,7 +154,7 @@ static void random_views_arrive_and_nothing_else_is_written(void **state) {
         ml_piece *piece = piece_of(&buffer);
         *piece = (ml_piece){.origin = piece->origin,
                             .conversion = {dtype, dtype, .swap = random_below(&seed, 3) == 0},
-                            .rank = RANK,
+                            .axis_count = AXIS_COUNT,
                             .axes = v.axes,
                             .count = v.count,
                             .from = v.first};

@@ -128,7 +128,7 @@ static void records_are_joined_by_columns_and_cast(void **state) {
         axes[i][1] = (ml_axis){widths[i], 1, 1, 0};
         pieces[i] = run_of(&records[i], 0, ROWS * widths[i], i * COLUMNS);
         pieces[i].conversion.to = MAPLOC_FLOAT64;
-        pieces[i].rank = 2;
+        pieces[i].axis_count = 2;
         pieces[i].axes = axes[i];
     }
     for (int i = 0; i < TARGET_COUNT; i++) {
@@ -221,7 +221,7 @@ static bool verify_transposed(const ml_record *record, size_t fifths, maploc_ver
     ml_windows windows = {0};
     for (size_t i = 0; i < fifths; i++) {
         ml_piece piece = run_of(record, i * COLUMNS / 5, COUNT / 5, 0);
-        piece.rank = 2;
+        piece.axis_count = 2;
         piece.axes = axes;
         result got = fill(&windows, &piece, 1, maploc_cpu(), (maploc_options){.verify = verify});
         assert_made(got.values, got.error);

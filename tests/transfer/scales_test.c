@@ -85,7 +85,7 @@ static void make_piece(product *of) {
     of->scale = (ml_scale){{&of->of_scale, 1}, COUNT, 1};
     of->piece = (ml_piece){.origin.record = &weight_file.record,
                            .conversion = of->conversion,
-                           .rank = 4,
+                           .axis_count = 4,
                            .axes = of->axes,
                            .count = of->rows * COLUMNS,
                            .from = of->first_row * COLUMNS,
@@ -202,7 +202,7 @@ static void partial_blocks_at_the_edge_share_the_reads_of_the_others(void **stat
     pieces[1].count -= pieces[0].count;
     pieces[1].from = pieces[1].to = WHOLE;
     pieces[1].axes = edge;
-    pieces[1].rank = ML_COUNT_OF(edge);
+    pieces[1].axis_count = ML_COUNT_OF(edge);
     ml_buffer buffer = {pieces, 2, ML_TO_CALLER, maploc_cpu(), sizeof values, .name = "result"};
     maploc_error error;
     weight_file.read = 0;
@@ -263,7 +263,7 @@ static void many_fine_scales_take_turns_in_bounded_memory(void **state) {
         pieces[i] =
             (ml_piece){.origin.record = &weight_file.record,
                        .conversion = {MAPLOC_INT8, MAPLOC_FLOAT32, .product = MAPLOC_FLOAT32},
-                       .rank = 1,
+                       .axis_count = 1,
                        .axes = &ends,
                        .count = 2,
                        .from = 2 * i,

@@ -217,8 +217,8 @@ maploc_status ml_derive_product(ml_deriver *derive, const ml_entry *weight, cons
 static ml_piece *copy_pieces(ml_pieces *pieces, ml_arena *arena) {
     ml_piece *copies = ml_arena_copy(arena, pieces->items, pieces->count * sizeof *copies);
     for (ml_piece *copy = copies; copies && copy < copies + pieces->count; copy++)
-        if (copy->rank &&
-            !(copy->axes = ml_arena_copy(arena, copy->axes, copy->rank * sizeof *copy->axes)))
+        if (copy->axis_count &&
+            !(copy->axes = ml_arena_copy(arena, copy->axes, copy->axis_count * sizeof *copy->axes)))
             return NULL;
     pieces->items = copies;
     return copies;

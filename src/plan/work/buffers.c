@@ -42,8 +42,9 @@ static int compare_pieces(const ml_piece *a, const ml_piece *b) {
     if (!order) order = ml_order(a->scale_at, b->scale_at);
     if (!order) order = ml_order(a->to, b->to);
     if (!order) order = ml_order(a->count, b->count);
-    if (!order) order = ml_order(a->rank, b->rank);
-    return order || !a->rank ? order : memcmp(a->axes, b->axes, a->rank * sizeof *a->axes);
+    if (!order) order = ml_order(a->axis_count, b->axis_count);
+    return order || !a->axis_count ? order
+                                   : memcmp(a->axes, b->axes, a->axis_count * sizeof *a->axes);
 }
 
 static int compare_cuts(const ml_item *a, const ml_item *b) {
@@ -83,7 +84,8 @@ static const char *why_unmapped(const ml_buffer *buffer, size_t alignment) {
     if (record->chunk) return "it lies in chunks of a distributed checkpoint";
     if (record->compressed) return "it is compressed in the file";
     if (ml_converts(&piece->conversion)) return "its values are converted as they are read";
-    if (buffer->piece_count > 1 || piece->rank) return "it is sliced or rearranged as it is read";
+    if (buffer->piece_count > 1 || piece->axis_count)
+        return "it is sliced or rearranged as it is read";
     uint64_t address = (uintptr_t)source->memory + record->offset +
                        piece->from * maploc_dtype_size(piece->conversion.from);
     return address % alignment ? "it is misaligned in the file" : NULL;

@@ -38,7 +38,7 @@ static bool add_piece(ml_expansion *total, const ml_piece *piece, bool writes) {
     if (!ml_multiply(piece->count, element_size, &nbytes)) nbytes = UINT64_MAX;
     if (writes)
         total->written = ml_add_saturating(total->written, beyond(&use->written, nbytes, allowed));
-    if (piece->rank > 0)
+    if (piece->axis_count > 0)
         total->spanned = ml_add_saturating(
             total->spanned, beyond(&use->spanned, ml_piece_span(piece) * element_size, allowed));
     return true;
