@@ -1,5 +1,6 @@
 /* Forking while another thread opens a zip archive. */
 #include "format/laid_out.h"
+#include "support/sanitizers.h"
 
 #include <pthread.h>
 #include <sys/wait.h>
@@ -34,7 +35,7 @@ static bool child_opens(const bytes *file) {
 }
 
 static void a_child_can_open_an_archive(void **state) {
-#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+#if THREAD_SANITIZER || ML_ADDRESS_SANITIZER
     skip(); /* the sanitizers' own allocators can be left locked by a fork */
 #endif
     unsetenv("TZ"); /* so that mktime holds its lock for long */

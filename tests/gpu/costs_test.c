@@ -2,6 +2,7 @@
  * threads that start and the reads that they make. */
 #include "gpu/gpu.h"
 #include "simulated/simulated.h"
+#include "support/sanitizers.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -122,7 +123,7 @@ static void a_callback_may_load_with_the_workspace_that_is_in_use(void **state) 
 }
 
 static void a_forked_child_loads_to_the_cpu_and_frees_the_workspace(void **state) {
-#ifdef __SANITIZE_THREAD__
+#if THREAD_SANITIZER
     skip(); /* ThreadSanitizer allows no new thread in the child of a process with threads */
 #endif
     maploc_options options = with_workspace(4, 8 * MIB);
