@@ -44,20 +44,33 @@ static void reads_overlap_copies(void **state) {
     sample_close(&file);
 }
 
+/* A thread that has read more than a slot has a copy in flight. It then waits until all GPUs have
+ * had one at once, or gives up after some seconds. */
+static int64_t read_in_step(void *buffer, size_t nbytes, uint64_t offset, void *file) {
+    static _Thread_local size_t bytes_read, pauses;
+    while (bytes_read >= MIB && sim_look().most_gpus_busy < 3 && pauses++ < 20000) usleep(1000);
+    bytes_read += nbytes;
+    return pread(((sample *)file)->descriptor, buffer, nbytes, (off_t)offset);
+}
+
 /* "balanced" gives each GPU a third of the file in one piece, so file order would serve them one
  * after the other. */
 static void several_gpus_are_fed_at_once(void **state) {
+    maploc_error error;
     sample file = {SAMPLE_SAFETENSORS, .count = 12, .rows = 1024, .columns = 1024};
     sample_make(&file);
-    sim_delay_copies(10 * COPY_MICROSECONDS);
-    maploc_options options = {sizeof options, .staging_bytes = 4 * MIB};
-    maploc_checkpoint *model = load(file.path, maploc_map_string("balanced"), &options);
+    maploc_reader reader = {sizeof reader, "sample", file.nbytes, read_in_step, NULL, &file};
+    maploc_options options = {sizeof options, .threads = 3, .staging_bytes = 4 * MIB};
+    maploc_index *index = maploc_open_reader(&reader, &options, &error);
+    maploc_checkpoint *model =
+        maploc_load_index(index, maploc_map_string("balanced"), &options, &error);
+    assert_made(model, error);
+    maploc_index_close(index);
     sim_record record = sim_look();
     assert_int_equal(record.most_gpus_busy, 3);
     for (int a = 0; a < 3; a++)
         for (int b = 0; b < 3; b++)
             assert_in_range(record.gpus[a].first_copy, 1, record.gpus[b].last_copy);
-    sim_delay_copies(0);
     for (size_t layer = 0; layer < file.count; layer++) assert_window(&file, model, layer, 0, 0);
     maploc_close(model);
     sample_close(&file);
