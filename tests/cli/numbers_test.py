@@ -128,6 +128,32 @@ class Diff(NumbersTest):
         self.assertEqual(by_name(found, "differing")["w"], sum(distance > limit for distance, limit in pairs))
         self.assertEqual(by_name(found, "max_difference")["w"], max(pairs)[0])
 
+    def test_one_number_among_close_ones_is_seen_in_any_place(self):
+        """The first number is the farthest finite one, and all but one of the others are close."""
+        count, places = 192, range(64, 192)
+        packers = {"F16": lambda x: struct.pack("<e", x), "BF16": lambda x: struct.pack("<f", x)[2:]}
+
+        def save(dtype, first, odd, usual):
+            pack = packers[dtype]
+            rows = {
+                at: pack(first) + pack(usual) * (at - 1) + pack(odd) + pack(usual) * (count - at - 1) for at in places
+            }
+            return self.safetensors(dtype, **{f"w{at}": (dtype, [count], row) for at, row in rows.items()})
+
+        b = save("F16", 1, 1, 1)
+        for odd, differing, largest in [
+            (1.25, 1, 4),
+            (1.5, 2, 4),
+            (-7, 2, 8),
+            (math.inf, 2, "Infinity"),
+            (math.nan, 2, "NaN"),
+        ]:
+            a = save("BF16", 5, odd, 1.125)
+            for tolerance in ("--atol", "--rtol"):
+                found = self.json("diff", a, b, tolerance, 0.25, status=1)
+                self.assertEqual([*by_name(found, "differing").values()], [differing] * len(places))
+                self.assertEqual({*by_name(found, "max_difference").values()}, {largest})
+
     def test_threads_that_share_the_tensors_out_miss_none(self):
         state = {f"w{n}": tensor(Storage(bytes([n]) * (1 << 20) + b"end %d" % n), (1 << 20,), (1,)) for n in range(7)}
         a = self.save(state)
