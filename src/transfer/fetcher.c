@@ -11,6 +11,10 @@
 
 #define SMALLEST_DIRECT_READ (64 * ML_KIB)
 
+/* Often the scratch holds only a header. A whole portion would be mapped and unmapped for that,
+ * once in each of a cursor's windows, and each time the kernel interrupts the other threads. */
+#define SMALL_SCRATCH_BYTES (4 * ML_KIB)
+
 void ml_fetcher_begin_job(ml_fetcher *fetcher, const ml_job *job, maploc_read_mode mode) {
     fetcher->job = job;
     fetcher->held = NULL;
@@ -31,8 +35,10 @@ static maploc_status renew_scratch(ml_fetcher *fetcher, size_t nbytes, const uns
     size_t old_capacity = fetcher->capacity;
     bool grows = nbytes > old_capacity;
     if (grows) {
-        fetcher->scratch = ml_pages_allocate(ml_round_up(nbytes, ML_PORTION_BYTES));
-        fetcher->capacity = fetcher->scratch ? ml_round_up(nbytes, ML_PORTION_BYTES) : 0;
+        size_t capacity = nbytes <= SMALL_SCRATCH_BYTES ? SMALL_SCRATCH_BYTES
+                                                        : ml_round_up(nbytes, ML_PORTION_BYTES);
+        fetcher->scratch = ml_pages_allocate(capacity);
+        fetcher->capacity = fetcher->scratch ? capacity : 0;
     }
     if (fetcher->scratch && kept > 0) memmove(fetcher->scratch, bytes, kept);
     if (grows) ml_pages_free(old, old_capacity);
