@@ -65,6 +65,7 @@ static maploc_status allocate_or_fall_back(maploc_checkpoint *model, const maplo
         if (!again) return status;
         ml_plan_release(model->plan);
         model->plan = again;
+        ml_arena_free(&load->arena); /* the new plan opens its own chunks */
         ml_error_clear(error);
     }
 }
