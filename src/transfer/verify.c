@@ -86,6 +86,9 @@ static void choose_goal(const ml_verifier *verifier, const ml_task *tasks, size_
 maploc_status ml_verifier_assign(ml_verifier *verifier, ml_tasks *tasks, const ml_work *work,
                                  ml_buffer_data *data, maploc_error *error) {
     if (verifier->verify == MAPLOC_VERIFY_OFF) return MAPLOC_OK;
+    if (!ML_RESERVE(&verifier->shares, tasks->count) ||
+        !ML_RESERVE(&verifier->tallies, tasks->count))
+        return ml_fail_memory(error);
     for (size_t i = 0; i < work->buffer_count; i++)
         data[i].verified = work->buffers[i].destination != ML_TO_NOWHERE;
     for (size_t count = tasks->count, first = 0, end = 0; first < count; first = end) {

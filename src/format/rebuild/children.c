@@ -179,6 +179,15 @@ static bool is_module_level(const ml_node *key) {
     return false;
 }
 
+enum {
+    PAIRS_AHEAD = 8
+};
+
+/* The nodes of a large dict have long left the cache. */
+static void prefetch(ml_node *const *pair) {
+    for (size_t i = 0; pair && i < 2; i++) __builtin_prefetch(pair[i]);
+}
+
 static maploc_status add_pairs(ml_rebuild *rebuild, pairs dict, bool of_module) {
     rebuild->dict_count++;
     size_t count = count_pairs(dict);
@@ -187,6 +196,7 @@ static maploc_status add_pairs(ml_rebuild *rebuild, pairs dict, bool of_module) 
     for (size_t i = 0; i < count; i++) {
         ml_node *const *pair = pair_at(dict, i);
         pairs level;
+        if (i + PAIRS_AHEAD < count) prefetch(pair_at(dict, i + PAIRS_AHEAD));
         if (!pair) return ml_fail_malformed(rebuild, "an item of a dict");
         if (of_module && is_module_level(pair[0]) && as_pairs(pair[1], &level)) continue;
         ML_TRY(add_pair(rebuild, pair[0], pair[1]));
