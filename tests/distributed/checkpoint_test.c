@@ -3,6 +3,7 @@
 #include "distributed/folder.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define RANK_FILE(rank) "__" #rank "_0.distcp"
@@ -86,6 +87,41 @@ static void a_slow_store_is_asked_once_for_small_chunks(void **state) {
     assert_true(own->bytes_read <= own->nbytes);
     assert_int_equal(file_named(RANK_FILE(1))->opens, 0);
     maploc_close(model);
+}
+
+static void *allocate_but_for_the_weight(maploc_device device, size_t nbytes, size_t alignment,
+                                         void *user) {
+    void *data = NULL;
+    return nbytes >= (size_t)96 * 60 * 4 || posix_memalign(&data, alignment, nbytes) != 0 ? NULL
+                                                                                          : data;
+}
+
+static void release(maploc_device device, void *data, size_t nbytes, void *user) {
+    free(data);
+}
+
+static void held_chunks_are_opened_again_after_a_fallback(void **state) {
+    hold("dcp-linear");
+    maploc_checkpoint *whole = must_load(NULL);
+    hold("dcp-linear")->store.read_bytes = 1 << 20;
+    maploc_policy *policy = maploc_policy_new();
+    maploc_policy_only(policy, "fc", 0);
+    maploc_policy_fallback(policy, maploc_meta());
+    maploc_options options = {.size = sizeof options,
+                              .policy = policy,
+                              .allocate = allocate_but_for_the_weight,
+                              .release = release,
+                              .separate_storages = true};
+    maploc_error error;
+    maploc_checkpoint *part = load_held(&options, &error);
+    assert_made(part, error);
+    assert_int_equal(maploc_find(part, "fc.weight")->device.type, MAPLOC_DEVICE_META);
+    const maploc_tensor *bias = maploc_find(part, "fc.bias");
+    assert_true(bias->verified);
+    assert_memory_equal(bias->data, maploc_find(whole, "fc.bias")->data, bias->nbytes);
+    maploc_close(part);
+    maploc_close(whole);
+    maploc_policy_free(policy);
 }
 
 static maploc_status change_once_open(maploc_store_file *file, maploc_store_call *call,
@@ -347,6 +383,7 @@ int main(void) {
         cmocka_unit_test(opening_and_planning_read_only_the_metadata),
         cmocka_unit_test(a_rank_opens_only_the_files_that_it_needs),
         cmocka_unit_test(a_slow_store_is_asked_once_for_small_chunks),
+        cmocka_unit_test(held_chunks_are_opened_again_after_a_fallback),
         cmocka_unit_test(a_small_chunk_of_a_changed_file_is_not_handed_out),
         cmocka_unit_test(scales_are_read_from_chunks_with_other_strides),
         cmocka_unit_test(a_whole_tensor_has_a_storage_of_its_own),
