@@ -4,6 +4,13 @@
 #include <iostream>
 #include <numeric>
 
+// Names and tags come from the file, which must not steer the terminal.
+static std::string printable(std::string_view text) {
+    std::string shown;
+    for (char letter : text) shown += letter >= ' ' && letter <= '~' ? letter : '?';
+    return shown;
+}
+
 int main(int argc, char **argv) try {
     if (argc != 2) {
         std::cerr << "usage: " << argv[0] << " CHECKPOINT\n";
@@ -15,7 +22,8 @@ int main(int argc, char **argv) try {
         return storage.nbytes() >= 4096 ? fast : maploc::cpu();
     });
     for (maploc::Tensor tensor : model)
-        std::cout << tensor.name() << ": " << tensor.saved() << " -> " << tensor.device() << '\n';
+        std::cout << printable(tensor.name()) << ": " << printable(tensor.saved()) << " -> "
+                  << tensor.device() << '\n';
 
     // The assignment frees the first checkpoint.
     model = maploc::load(argv[1], {{"cuda:*", "cpu"}}, maploc::Policy().only("fc"));

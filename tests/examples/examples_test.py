@@ -174,6 +174,12 @@ class Cpp(ExampleTest):
         self.assert_close(numbers_after("sum:", text), [EXPECTED["fc.weight sum"]])
         self.assertRegex(text, "as double: .*float32")
 
+    def test_a_name_does_not_steer_the_terminal(self):
+        with zipfile.ZipFile(BUNDLED) as old, zipfile.ZipFile(self.folder / "names.pt", "w") as new:
+            for name in old.namelist():
+                new.writestr(name, old.read(name).replace(b"encoder", b"\x1b[31mxy"))
+        self.assertIn("?[31mxy.weight: cuda:0", self.run_example("cpp_api", self.folder / "names.pt").stdout)
+
     def test_error_is_caught(self):
         self.assertIn("LFS", self.run_example("cpp_api", FIXTURES / "bad-1.pt", status=1).stderr)
 
