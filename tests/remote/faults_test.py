@@ -46,9 +46,12 @@ class Retries(FaultTest):
         self.assert_survives(times(1, lambda request: request.send_file(cut=9999) and request.reset(), is_weights))
 
     def test_a_stall_inside_a_range(self):
+        """Each request from the range's start stalls, since a reply that comes late is asked for again."""
         self.set_variables(MAPLOC_REMOTE_STALL_MS=200)
-        self.assert_survives(times(1, lambda request: request.send_file(cut=5000) and request.stall(), is_weights))
-        self.assertEqual(self.weights_asked()[-1][0], 128 * KIB + 5000)
+        self.assert_survives(
+            lambda request: request.span[0] == 128 * KIB and request.send_file(cut=5000) and request.stall()
+        )
+        self.assertIn(128 * KIB + 5000, [start for start, _ in self.weights_asked()])
 
     def test_a_shorter_range_is_completed(self):
         self.assert_survives(

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -23,6 +24,18 @@ done
 """
 
 
+def ends(process_id):
+    """A killed process is there until it gets a CPU."""
+    for _ in range(3000):
+        try:
+            if ") Z " in Path("/proc", process_id, "stat").read_text():
+                return True
+        except (FileNotFoundError, ProcessLookupError):
+            return True
+        time.sleep(0.01)
+    return False
+
+
 class Runner(unittest.TestCase):
     def run_bundle(self, steps, *arguments):
         folder = tempfile.TemporaryDirectory()
@@ -39,7 +52,8 @@ class Runner(unittest.TestCase):
 
     def test_it_goes_on_after_a_hang_and_a_failure(self):
         status, report = self.run_bundle("""
-            step hangs 2 Hangs; step_hangs() { trap '' TERM; sleep 600 & echo $! >child; wait; }
+            trap 'SECONDS=$((SECONDS + 30))' USR1 # the step's time runs out once it has a child
+            step hangs 30 Hangs; step_hangs() { trap '' TERM; sleep 600 & echo $! >child; kill -USR1 $$; wait; }
             step fails 30 Fails; step_fails() { echo the cause; false; note went on; }
             step skips 30 Skips; step_skips() { skip 'No | tool.'; }
             step works 30 Works; step_works() { echo a table >>"$section"; }""")
@@ -50,8 +64,7 @@ class Runner(unittest.TestCase):
         self.assertIn("| Skips | skipped | No   tool.", report)
         self.assertIn("| Works | passed |", report)
         self.assertIn("## Works\n\na table\n", report)
-        child = Path("/proc", (self.folder / "child").read_text().strip(), "stat")
-        self.assertTrue(not child.exists() or ") Z " in child.read_text())
+        self.assertTrue(ends((self.folder / "child").read_text().strip()))
 
     def test_an_interrupted_run_leaves_its_report(self):
         status, report = self.run_bundle("""
