@@ -9,6 +9,17 @@ enum {
     COPY_MICROSECONDS = 200
 };
 
+static maploc_checkpoint *load_through(const maploc_reader *reader, const char *map,
+                                       uint32_t threads) {
+    maploc_error error;
+    maploc_options options = {sizeof options, .threads = threads, .staging_bytes = 4 * MIB};
+    maploc_index *index = maploc_open_reader(reader, &options, &error);
+    maploc_checkpoint *model = maploc_load_index(index, maploc_map_string(map), &options, &error);
+    assert_made(model, error);
+    maploc_index_close(index);
+    return model;
+}
+
 typedef struct watched_file {
     int descriptor;
     atomic_ullong bytes, bytes_during_copies;
@@ -23,24 +34,18 @@ static int64_t read_and_watch(void *buffer, size_t nbytes, uint64_t offset, void
 
 /* A loader that waited for each copy would, with one thread, read nothing during one. */
 static void reads_overlap_copies(void **state) {
-    maploc_error error;
     sample file = {SAMPLE_SAFETENSORS, .count = 8, .rows = 1024, .columns = 1024};
     sample_make(&file);
     sim_delay_copies(COPY_MICROSECONDS);
     watched_file watched = {.descriptor = file.descriptor};
     maploc_reader reader = {sizeof reader, "sample", file.nbytes, read_and_watch, NULL, &watched};
-    maploc_options options = {sizeof options, .threads = 1, .staging_bytes = 4 * MIB};
-    maploc_index *index = maploc_open_reader(&reader, &options, &error);
-    maploc_checkpoint *model =
-        maploc_load_index(index, maploc_map_string("cuda"), &options, &error);
-    assert_made(model, error);
+    maploc_checkpoint *model = load_through(&reader, "cuda", 1);
     print_message("%llu of %llu bytes were read while a copy was in flight\n",
                   watched.bytes_during_copies, watched.bytes);
     assert_true(watched.bytes_during_copies > watched.bytes / 4 * 3);
     assert_int_equal(sim_look().pageable_copies, 0);
     assert_sample(&file, model, maploc_cuda(0));
     maploc_close(model);
-    maploc_index_close(index);
     sample_close(&file);
 }
 
@@ -56,16 +61,10 @@ static int64_t read_in_step(void *buffer, size_t nbytes, uint64_t offset, void *
 /* "balanced" gives each GPU a third of the file in one piece, so file order would serve them one
  * after the other. */
 static void several_gpus_are_fed_at_once(void **state) {
-    maploc_error error;
     sample file = {SAMPLE_SAFETENSORS, .count = 12, .rows = 1024, .columns = 1024};
     sample_make(&file);
     maploc_reader reader = {sizeof reader, "sample", file.nbytes, read_in_step, NULL, &file};
-    maploc_options options = {sizeof options, .threads = 3, .staging_bytes = 4 * MIB};
-    maploc_index *index = maploc_open_reader(&reader, &options, &error);
-    maploc_checkpoint *model =
-        maploc_load_index(index, maploc_map_string("balanced"), &options, &error);
-    assert_made(model, error);
-    maploc_index_close(index);
+    maploc_checkpoint *model = load_through(&reader, "balanced", 3);
     sim_record record = sim_look();
     assert_int_equal(record.most_gpus_busy, 3);
     for (int a = 0; a < 3; a++)
