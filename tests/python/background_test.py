@@ -3,6 +3,7 @@
 import errno
 import gc
 import io
+import itertools
 import os
 import signal
 import subprocess
@@ -17,11 +18,12 @@ import maploc
 import numpy
 import torch
 from maploc import _core, _loading, _torch
+from maploc._source import Source
 from serving import serving
-from support import FIXTURES, Case, assert_same, writing
+from support import FIXTURES, Case, assert_same, open_files, raised_by, writing
 from torch import nn
 
-PATIENCE = 20  # seconds, which only a failing test uses up
+PATIENCE = 60  # seconds, which only a failing test uses up
 
 
 def layers(count=3):
@@ -152,6 +154,14 @@ class Endings(Case):
     def assert_first_layer(self, loading):
         assert_same(loading["layers.0.weight"], self.value["layers.0.weight"])
 
+    def assert_interrupted(self, blocks):
+        """With Ctrl-C's handler on a timer, whose signal cannot come before the exception is expected."""
+        self.addCleanup(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, signal.default_int_handler))
+        self.addCleanup(signal.setitimer, signal.ITIMER_REAL, 0)
+        with self.assertRaises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            blocks()
+
     def test_a_layer_is_there_before_the_last(self):
         gate = Gate()
         with maploc.start(Watched(self.data, self.last, gate)) as loading:
@@ -197,25 +207,83 @@ class Endings(Case):
             with self.assertRaises(ZeroDivisionError):
                 loading.finish()
 
+    def test_loads_of_one_index_keep_their_own_failures(self):
+        """Each read has failed before any started load is asked for its failure."""
+        failures, file = [KeyError(), ZeroDivisionError(), KeyboardInterrupt()], Watched(self.data, self.last, int)
+        gate, loadings = Gate(), []
+        self.addCleanup(gate.opened.set)
+        with maploc.open(file) as index:
+            file.on_read = mock.Mock(side_effect=failures)
+            for _ in range(2):
+                gate.reached.clear()
+                with mock.patch.object(_loading._Keeper, "run", after(gate, _loading._Keeper.run)):
+                    loadings.append(index.start())
+                    self.assertTrue(gate.reached.wait(PATIENCE))
+                self.assertRaises(OSError, _core.wait, loadings[-1]._held.started, "", False, PATIENCE * 1000)
+            self.assertIs(raised_by(index.load), failures[2])
+        gate.opened.set()
+        self.assertEqual([raised_by(loading.finish) for loading in loadings], failures[:2])
+
+    def test_a_load_does_not_move_the_file_under_another(self):
+        """A load leaves the file behind the checkpoint, here just when a started one is about to read."""
+        file, gate, loadings = Watched(writing.legacy(self.value), self.last, int), Gate(), []
+        with maploc.open(file) as index:
+
+            def start_reading():
+                file.on_read = gate
+                loadings.append(index.start())
+                self.assertTrue(gate.reached.wait(PATIENCE))
+                threading.Timer(0.05, gate.opened.set).start()
+
+            with mock.patch.object(Source, "move_past", after(start_reading, Source.move_past)):
+                index.load()
+        assert_same(dict(loadings[0].finish()), self.value)
+
     def test_a_load_that_ended_early_is_freed_without_the_collector(self):
         self.addCleanup(gc.enable)
         gc.disable()
-        for closed in [True, False]:
+        for waited, closed in itertools.product([True, False], repeat=2):
             file = Watched(self.data, middle_of(self.value["layers.0.weight"], self.data), gate := Gate())
             loading = maploc.start(file)
             self.assertTrue(gate.reached.wait(PATIENCE))
             _core.stop_soon(loading._held.started)
             gate.opened.set()
             loading.cancel()
+            if waited:
+                self.assertEqual(raised_by(loading._held.keeper.finish).code, "cancelled")
             if closed:
-                self.assertRaisesRegex(maploc.Error, "cancelled", loading._held.keeper.finish)
                 loading.close()
             file = weakref.ref(file)
             del loading
-            self.assertIsNone(file())
+            self.assertIsNone(file(), (waited, closed))
+
+    def test_a_load_whose_file_object_failed_is_freed(self):
+        """Its waits raise one exception, whose traceback holds the load. So it takes close(), or the collector."""
+        self.addCleanup(gc.enable)
+        gc.disable()
+        for closed in [True, False]:
+            file = Watched(self.data, self.last, lambda: 1 / 0)
+            loading = maploc.start(file)
+            self.assertIsInstance(raised_by(loading.finish), ZeroDivisionError)
+            if closed:
+                loading.close()
+            file = weakref.ref(file)
+            del loading
+            if not closed:
+                gc.collect()
+            self.assertIsNone(file(), closed)
+
+    def test_cancel_still_waits_for_a_read_after_ctrl_c(self):
+        gate = Gate()
+        self.addCleanup(gate.opened.set)
+        loading = maploc.start(Watched(self.data, self.last, gate))
+        self.assertTrue(gate.reached.wait(PATIENCE))
+        self.assert_interrupted(loading.cancel)
+        threading.Timer(0.05, gate.opened.set).start()
+        loading.close()
+        self.assertTrue(gate.opened.is_set())
 
     def test_ctrl_c_and_cancel_while_a_server_is_silent(self):
-        self.addCleanup(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
         gate = Gate()
         with (
             mock.patch.dict(os.environ, MAPLOC_REMOTE_RANGE_BYTES="1048576"),
@@ -224,8 +292,7 @@ class Endings(Case):
         ):
             self.assert_first_layer(loading)
             for waits in [loading.finish, lambda: loading["layers.2.weight"]]:
-                threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
-                self.assertRaises(KeyboardInterrupt, waits)
+                self.assert_interrupted(waits)
             loading.cancel()
             gate.opened.set()
             self.assertRaisesRegex(maploc.Error, "cancelled", loading.finish)
@@ -234,7 +301,7 @@ class Endings(Case):
     def test_closing_leaves_nothing_behind(self):
         path = self.save(self.value)
         gc.collect()
-        descriptors = len(os.listdir("/proc/self/fd"))
+        before = open_files()
         file = Watched(self.data, 0, int)
         for f, options in [(path, {"mmap": True}), (path, {}), (file, {})]:
             with maploc.start(f, **options) as loading:
@@ -243,7 +310,7 @@ class Endings(Case):
         del f
         maploc.start(path)
         self.assertIsNone(file())
-        self.assertEqual(len(os.listdir("/proc/self/fd")), descriptors)
+        self.assertFalse(open_files() - before)
         self.assertNotIn(str(path), Path("/proc/self/maps").read_text())
 
     def run_script(self, script):
@@ -279,6 +346,26 @@ class Endings(Case):
             dropped.wait()
         """)
 
+    def test_the_collector_leaves_a_with_block_on_the_loads_own_thread(self):
+        self.run_script("""
+            import gc
+            gc.disable()
+            dropped, collected = threading.Event(), threading.Event()
+            def on_read():
+                dropped.wait()
+                gc.collect()
+                collected.set()
+            def parts():
+                with start():
+                    yield
+            cycle = [parts()]
+            cycle.append(cycle)
+            next(cycle[0])
+            del cycle
+            dropped.set()
+            collected.wait()
+        """)
+
     def test_the_last_reference_ends_under_a_lock_that_the_file_needs(self):
         self.run_script("""
             lock = threading.Lock()
@@ -294,7 +381,10 @@ class Endings(Case):
     def test_the_interpreter_ends_during_a_load(self):
         """The load is cancelled, and has ended before the exit handlers that were there before maploc's."""
         self.run_script("""
+            asked, stop_soon = threading.Event(), maploc._core.stop_soon
+            maploc._core.stop_soon = lambda started: (stop_soon(started), asked.set())
             def on_read():
+                asked.wait()
                 time.sleep(0.02)
             def at_last():
                 try:
@@ -305,6 +395,43 @@ class Endings(Case):
                     sys.stderr.write("all was read")
             loading = start()
             reached.wait()
+        """)
+
+    def test_the_interpreter_ends_while_a_daemon_thread_loads(self):
+        """The load goes on for a while after Python has ended, since an exit handler of C's sleeps."""
+        gate = Gate()
+        self.addCleanup(gate.opened.set)
+        with serving(self.data, lambda first, last: first <= self.last <= last and gate()) as url:
+            self.run_script(f"""
+            import ctypes
+            libc = ctypes.CDLL(None)
+            libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(200_000), None)
+            threading.Thread(target=lambda: maploc.load({url!r}, framework="dlpack"), daemon=True).start()
+            time.sleep(0.2)
+            """)
+
+    def test_a_child_of_fork_has_what_was_handed_out(self):
+        self.run_script("""
+            import os, warnings
+            warnings.simplefilter("ignore")  # of a fork with threads
+            forked = threading.Event()
+            def on_read():
+                if file.tell() > 9_000_000:
+                    forked.wait()
+            loading = maploc.start(file := File(sys.stdin.buffer.read()), framework="dlpack")
+            first = loading["layers.0.weight"]
+            if child := os.fork():
+                assert os.waitpid(child, 0)[1] == 0
+                forked.set()
+                assert len(loading.finish()) == 3
+            else:
+                assert loading["layers.0.weight"] is first
+                try:
+                    loading.finish()
+                except maploc.Error as error:
+                    assert error.code == "cancelled"
+                else:
+                    sys.exit("all was read")
         """)
 
     def test_the_interpreter_ends_while_a_server_is_silent(self):

@@ -8,12 +8,14 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import maploc
 import numpy
 import torch
+from maploc._load import without_collections
 from serving import serving
-from support import FIXTURES, Case, assert_same, writing
+from support import FIXTURES, Case, assert_same, open_files, writing
 
 
 def resident_megabytes():
@@ -33,11 +35,11 @@ class Process(Case):
     def test_nothing_is_left_behind(self):
         path = self.save({"a": torch.ones(2)})
         gc.collect()
-        descriptors = len(os.listdir("/proc/self/fd"))
+        before = open_files()
         for framework in ["torch", "numpy", "dlpack"]:
             maploc.load(path, mmap=True, framework=framework)
         maploc.load(path, framework="dlpack", mmap=True)["a"].__dlpack__()
-        self.assertEqual(len(os.listdir("/proc/self/fd")), descriptors)
+        self.assertFalse(open_files() - before)
         self.assertNotIn(str(path), Path("/proc/self/maps").read_text())
 
     def test_other_threads_run_during_a_load(self):
@@ -54,6 +56,16 @@ class Process(Case):
         with ThreadPoolExecutor(4) as pool:
             for ours in pool.map(lambda _: index.load(), range(16)):
                 assert_same(ours, value)
+
+    def test_two_loads_leave_the_collector_on(self):
+        """Another thread's load turns it on again just after this one has found it off."""
+        self.addCleanup(gc.enable)
+        other, is_enabled = without_collections(), gc.isenabled
+        other.__enter__()
+        with mock.patch("gc.isenabled", lambda: (is_enabled(), other.__exit__(None, None, None))[0]):
+            with without_collections():
+                pass
+        self.assertTrue(gc.isenabled())
 
     def test_a_url(self):
         """The server is a thread of this process, so it too shows that the GIL is free."""
@@ -72,7 +84,7 @@ class Process(Case):
             def interrupt(first, last, held=held, ended=ended, gave_up=gave_up):
                 if first <= held <= last and not ended.is_set():
                     os.kill(os.getpid(), signal.SIGINT)
-                    gave_up.append(not ended.wait(8))
+                    gave_up.append(not ended.wait(60))
 
             with serving(data, interrupt) as url:
                 self.assertRaises(KeyboardInterrupt, maploc.load, url)

@@ -2,8 +2,10 @@
 
 import argparse
 import collections
+import functools
 import gzip
 import io
+import itertools
 import mmap
 import os
 import pickle
@@ -13,7 +15,7 @@ import warnings
 import maploc
 import numpy
 import torch
-from support import FIXTURES, Case, assert_same, writing
+from support import FIXTURES, Case, assert_same, raised_by, writing
 from torch import nn
 
 
@@ -295,6 +297,28 @@ class Files(Case):
 
         self.assertRaisesRegex(ConnectionError, "gone", maploc.load, Failing(writing.saved(self.value)))
         self.assertRaisesRegex(TypeError, "binary", maploc.load, io.StringIO("text"))
+
+    def test_every_call_raises_what_any_read_raised(self):
+        class Failing(io.BytesIO):
+            def readinto(self, buffer):
+                self.reads -= 1
+                if self.reads == 0:
+                    raise self.failure
+                return super().readinto(buffer)
+
+        module, out = nn.Linear(600, 600), self.folder / "out.pt"
+        calls = [maploc.load, maploc.state_dict, maploc.check, lambda f: maploc.start(f).finish()]
+        calls += [lambda f: maploc.load_into(module, f), lambda f: maploc.convert(f, out)]
+        calls += [lambda f: maploc.remap(f, out, "cuda:1")]
+        for data in [writing.saved(module.state_dict()), writing.legacy(module.state_dict())]:
+            for call, kind in itertools.product(calls, [KeyboardInterrupt, ValueError]):
+                (file := Failing(data)).reads = 0
+                call(file)
+                self.assertLess(file.reads, 0)
+                for read in range(-file.reads):
+                    file = Failing(data)
+                    file.reads, file.failure = read + 1, kind()
+                    self.assertIs(raised_by(functools.partial(call, file)), file.failure)
 
     def test_mmap_is_private(self):
         path = self.save(self.value)

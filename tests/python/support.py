@@ -180,6 +180,24 @@ def assert_same(ours, theirs):
     return comparison.tensors
 
 
+def raised_by(function):
+    """Unlike assertRaises, it leaves the traceback as a program would have it."""
+    try:
+        function()
+    except BaseException as exception:
+        return exception
+    raise AssertionError("nothing was raised")
+
+
+def open_files():
+    """To subtract from a later answer. Their number may fall at any time: a server of an earlier test hangs up."""
+    files = collections.Counter()
+    for descriptor in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(FileNotFoundError):
+            files[os.readlink(f"/proc/self/fd/{descriptor}")] += 1
+    return files
+
+
 class Case(unittest.TestCase):
     def setUp(self):
         stack = contextlib.ExitStack()

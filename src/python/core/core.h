@@ -24,11 +24,18 @@ typedef struct handle {
     PyObject *source;      /* what the index reads from: bytes, a function or another handle */
     struct handle *file;   /* the handle that was opened; may be itself */
     bool one_thread;       /* of `file`: Python code reads it */
-    raised by_reader;      /* likewise: what that code has raised on a thread of the library's */
+    PyObject *failures;    /* likewise: a list of what that code raised on the library's threads */
 } handle;
 
-/* Keeps what a file object has raised for the call that this thread is in, or else for `file`. */
-void put_aside_for_reader(handle *file);
+/* Keeps what a file object has raised, and gives the errno that its read is to fail with.
+ *
+ * A thread of the library's does not tell which load it reads for, and a file may have several. So
+ * there the errno is a made-up one, which comes back in that load's error and names the exception.
+ */
+int put_aside_for_reader(handle *file);
+
+/* Takes the exception that the error names. NULL, with none set, if there is none. */
+PyObject *take_from_reader(handle *file, const maploc_error *error);
 
 /* These two are converters for "O&". `to` takes a handle *, or a maploc_policy * to free. */
 int as_handle(PyObject *capsule, void *to);
@@ -83,6 +90,7 @@ PyObject *core_open_path(PyObject *module, PyObject *arguments);
 PyObject *core_open_descriptor(PyObject *module, PyObject *arguments);
 PyObject *core_open_bytes(PyObject *module, PyObject *arguments);
 PyObject *core_open_reader(PyObject *module, PyObject *arguments);
+PyObject *core_is_reading(PyObject *module, PyObject *nothing);
 PyObject *core_read_object(PyObject *module, PyObject *arguments);
 PyObject *core_format(PyObject *module, PyObject *arguments);
 PyObject *core_metadata(PyObject *module, PyObject *arguments);
@@ -97,6 +105,7 @@ PyObject *core_wait(PyObject *module, PyObject *arguments);
 PyObject *core_component(PyObject *module, PyObject *arguments);
 PyObject *core_take(PyObject *module, PyObject *arguments);
 PyObject *core_warnings(PyObject *module, PyObject *capsule);
+PyObject *core_join(PyObject *module, PyObject *capsule);
 PyObject *core_finish(PyObject *module, PyObject *capsule);
 PyObject *core_cancel(PyObject *module, PyObject *capsule);
 PyObject *core_stop_soon(PyObject *module, PyObject *capsule);

@@ -16,9 +16,7 @@ static void handle_free(handle *opened) {
         maploc_object_free(opened->object);
     else
         maploc_index_close((maploc_index *)opened->index);
-    Py_XDECREF(opened->by_reader.type);
-    Py_XDECREF(opened->by_reader.value);
-    Py_XDECREF(opened->by_reader.traceback);
+    Py_XDECREF(opened->failures);
     Py_XDECREF(opened->source);
     PyMem_Free(opened);
 }
@@ -32,6 +30,10 @@ static handle *start_opening(call *opening, PyObject *source, const handle *orig
                              bool one_thread) {
     handle *made = PyMem_Calloc(1, sizeof *made);
     if (!made) return (handle *)PyErr_NoMemory();
+    if (one_thread && !(made->failures = PyList_New(0))) {
+        PyMem_Free(made);
+        return NULL;
+    }
     made->source = Py_XNewRef(source);
     made->file = origin ? origin->file : made;
     made->one_thread = one_thread;
@@ -83,20 +85,28 @@ PyObject *core_open_bytes(PyObject *module, PyObject *arguments) {
     return end_opening(&opening, made);
 }
 
+static _Thread_local unsigned reads_under_way;
+
+PyObject *core_is_reading(PyObject *module, PyObject *nothing) {
+    return PyBool_FromLong(reads_under_way > 0);
+}
+
 static int64_t read_through_python(void *buffer, size_t nbytes, uint64_t offset, void *user) {
     enum {
         WRITABLE = 0x200 /* PyBUF_WRITE, which the stable ABI names from 3.11 on */
     };
     handle *file = user;
+    reads_under_way++;
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *result = PyObject_CallFunction(
         file->source, "NK", PyMemoryView_FromMemory(buffer, (Py_ssize_t)nbytes, WRITABLE),
         (unsigned long long)offset);
     int64_t count = result ? PyLong_AsLongLong(result) : -1;
     Py_XDECREF(result);
-    if (PyErr_Occurred()) put_aside_for_reader(file);
+    int failure = PyErr_Occurred() ? put_aside_for_reader(file) : EIO;
     PyGILState_Release(gil);
-    return count < 0 || (uint64_t)count > nbytes ? -EIO : count;
+    reads_under_way--;
+    return count < 0 || (uint64_t)count > nbytes ? -failure : count;
 }
 
 PyObject *core_open_reader(PyObject *module, PyObject *arguments) {

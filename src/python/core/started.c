@@ -84,12 +84,24 @@ PyObject *core_warnings(PyObject *module, PyObject *capsule) {
     return as_started(capsule, &started) ? list_warnings(started) : NULL;
 }
 
-/* Of these calls, only this one raises what a file object has raised, and only once. */
+/* Waits for the load to end. If a file object's exception has ended it, the first call gives that.
+ */
+PyObject *core_join(PyObject *module, PyObject *capsule) {
+    load *started;
+    if (!as_started(capsule, &started)) return NULL;
+    maploc_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    maploc_finish(started->model, &error);
+    PyEval_RestoreThread(thread);
+    PyObject *failure = take_from_reader(started->opened->file, &error);
+    return failure ? failure : Py_NewRef(Py_None);
+}
+
 PyObject *core_finish(PyObject *module, PyObject *capsule) {
     load *started;
     if (!as_started(capsule, &started)) return NULL;
     call finishing;
-    call_prepare(&finishing, started->opened);
+    call_prepare(&finishing, NULL);
     call_start(&finishing);
     maploc_finish(started->model, &finishing.error);
     return call_end(&finishing) ? Py_NewRef(Py_None) : NULL;

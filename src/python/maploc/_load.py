@@ -20,13 +20,14 @@ from ._source import FileLike, Source
 @contextlib.contextmanager
 def without_collections() -> Iterator[None]:
     """The collector would go through all of PyTorch's objects again and again, while nothing new is garbage."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():  # perhaps by another thread's load, which may turn it on again at any time
+        yield
+        return
     try:
+        gc.disable()
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
 
 
 @dataclass

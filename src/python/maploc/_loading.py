@@ -33,23 +33,33 @@ class _Keeper(threading.Thread):
     def __init__(self, started: "_core.Started") -> None:
         super().__init__(name="maploc", daemon=True)
         self.started = started
-        self.failure: BaseException | None = None
+        self.failure: BaseException | None = None  # what the file object has raised
+        self.ended = threading.Event()
 
     def run(self) -> None:
-        try:
-            _core.finish(self.started)
-        except BaseException as failure:
-            # This frame holds the keeper, and would make a cycle that keeps the load's memory.
-            self.failure = failure.with_traceback(failure.__traceback__ and failure.__traceback__.tb_next)
+        self.failure = _core.join(self.started)
+        self.ended.set()
+
+    def wait(self) -> None:
+        # Before Python 3.13, Ctrl-C in join() makes a thread count as ended. In a child of fork, it has ended.
+        if self.is_alive():
+            self.ended.wait()
+        self.join()
 
     def stop(self) -> None:
         _core.stop_soon(self.started)
-        self.join()
+        # The collector may end a generator's with block on any thread, and these two would wait for themselves.
+        if not _core.is_reading() and threading.get_ident() != self.ident:
+            self.wait()
 
     def finish(self) -> None:
-        self.join()
-        if failure := self.failure:
-            raise failure from failure.__cause__
+        self.wait()
+        if (failure := self.failure) is not None:
+            try:
+                raise failure from failure.__cause__
+            finally:
+                del failure  # its traceback holds this frame, and that cycle would keep the load's memory
+        _core.finish(self.started)
 
 
 @atexit.register

@@ -19,10 +19,10 @@ FileLike: TypeAlias = Path | Readable
 class _Reader:
     """Reads by position from a file object, whose checkpoint begins at `start`."""
 
-    def __init__(self, file: Any, start: int) -> None:
+    def __init__(self, file: Any, start: int, lock: threading.Lock) -> None:
         self.file = file
         self.start = start
-        self.lock = threading.Lock()
+        self.lock = lock
 
     def __call__(self, buffer: memoryview, offset: int) -> int:
         # Releasing the view keeps a traceback from holding on to the library's memory.
@@ -58,6 +58,7 @@ class Source:
         self.file: Any = None
         self.start: int | None = None
         self.is_read_by_python = False
+        self.lock = threading.Lock()  # over the file's position, which all loads of an index share
         if isinstance(f, str | bytes | os.PathLike):
             self.handle = _core.open_path(os.fsencode(f))
         elif isinstance(f, io.TextIOBase) or not hasattr(f, "read"):
@@ -78,9 +79,10 @@ class Source:
         name = getattr(file, "name", None)
         name = name if isinstance(name, str) and name else f"<{type(file).__name__}>"
         self.is_read_by_python = True
-        return _core.open_reader(_Reader(file, start), max(file.tell() - start, 0), os.fsencode(name))
+        return _core.open_reader(_Reader(file, start, self.lock), max(file.tell() - start, 0), os.fsencode(name))
 
     def move_past(self, nbytes: int) -> None:
         """Leaves a file object behind the checkpoint, where something else may follow."""
         if self.start is not None:
-            self.file.seek(self.start + nbytes)
+            with self.lock:
+                self.file.seek(self.start + nbytes)
