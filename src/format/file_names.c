@@ -19,9 +19,9 @@ bool ml_stays_in_folder(const char *name, size_t length) {
 }
 
 size_t ml_checkpoint_stem(const char *name, size_t length) {
-    static const char *const extensions[] = {".safetensors", ".bin",        ".pt",  ".pth",
-                                             ".ckpt",        ".ptl",        ".jit", ".pt.tar",
-                                             ".pth.tar",     ".torchscript"};
+    static const char *const extensions[] = {".safetensors", ".bin", ".pt",         ".pth",
+                                             ".ckpt",        ".ptl", ".jit",        ".pt.tar",
+                                             ".pth.tar",     ".pt2", ".torchscript"};
     for (size_t i = 0; i < ML_COUNT_OF(extensions); i++)
         if (part_ends_with(name, length, extensions[i])) return length - strlen(extensions[i]);
     return 0;

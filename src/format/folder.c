@@ -76,17 +76,25 @@ static int by_model(const void *left, const void *right) {
     return order ? order : strcmp(a->name, b->name);
 }
 
-static maploc_status find_files(folder *in, maploc_error *error) {
+static maploc_status add_files(folder *in, bool exported, maploc_error *error) {
     for (size_t i = 0; i < in->listing.names.count; i++) {
         file one = {.name = in->listing.names.items[i].name};
         if (in->listing.names.items[i].is_folder || one.name[0] == '.' ||
-            is_trainer_state(one.name))
+            is_trainer_state(one.name) || ml_ends_with(one.name, ".pt2") != exported)
             continue;
         if (!ml_file_name_parse(one.name, &in->listing.arena, &one.is) ||
             (one.is.model && !ML_PUSH(&in->files, one)))
             return ml_fail_memory(error);
         if (one.is.model && !one.is.is_index) in->weights[one.is.safetensors]++;
     }
+    return MAPLOC_OK;
+}
+
+/* An exported program often lies beside the weights that it was made from, and gives way to them.
+ */
+static maploc_status find_files(folder *in, maploc_error *error) {
+    ML_TRY(add_files(in, false, error));
+    if (in->files.count == 0) ML_TRY(add_files(in, true, error));
     if (in->files.count > 0) qsort(in->files.items, in->files.count, sizeof(file), by_model);
     return MAPLOC_OK;
 }

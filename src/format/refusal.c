@@ -21,7 +21,8 @@
 
 enum {
     HEAD_BYTES = 512,
-    QUOTED_BYTES = 120
+    QUOTED_BYTES = 120,
+    TAR_NAME_BYTES = 100
 };
 
 static const struct signature {
@@ -157,24 +158,43 @@ static maploc_status refuse_text(const head *start, uint64_t size, maploc_error 
                      is_json ? "JSON without a weight_map" : "text", QUOTED_BYTES, text, more);
 }
 
+/* One shard would load too, and pass for the whole model. */
+static bool may_be_shard(const char *name) {
+    return strstr(name, "-of-") != NULL;
+}
+
+static void append_folder_of(const char *name, maploc_error *error) {
+    const char *slash = strrchr(name, '/');
+    if (slash)
+        ml_error_append(error, "the folder %.*s", (int)ml_min((size_t)(slash - name), 200), name);
+    else
+        ml_error_append(error, "the folder that you unpack it into");
+}
+
 /* A member is a header of 512 bytes, with its name at 0 and its size in octal at 124, and then its
  * contents. Only the first members are looked at. */
 static maploc_status refuse_tar(const ml_source *source, head *header, maploc_error *error) {
+    char first[TAR_NAME_BYTES + 1] = {0};
+    size_t count = 0;
     uint64_t offset = 0;
-    for (int i = 0; i < 256 && is_tar(header); i++) {
+    for (int i = 0; i < 256 && count < 2 && is_tar(header); i++) {
         const char *name = (const char *)header->bytes;
         bool regular = header->bytes[156] == '0';
-        if (regular && ml_checkpoint_stem(name, strnlen(name, 100)))
-            return ml_refuse(error,
-                             "a tar archive around a checkpoint; unpack it with `tar -xf` and "
-                             "open %.100s",
-                             name);
+        if (regular && ml_checkpoint_stem(name, strnlen(name, TAR_NAME_BYTES)) && count++ == 0)
+            memcpy(first, name, TAR_NAME_BYTES);
         uint64_t size = ml_min(strtoull(name + 124, NULL, 8), source->size);
         offset += HEAD_BYTES + ml_round_up(size, HEAD_BYTES);
         if (offset >= source->size) break;
         ML_TRY(read_head(source, offset, header, error));
     }
-    return ml_refuse(error, WRAPPED("a tar archive", "tar -xf FILE"));
+    if (count == 0) return ml_refuse(error, WRAPPED("a tar archive", "tar -xf FILE"));
+    ml_error_set(error, MAPLOC_ERROR_NOT_CHECKPOINT,
+                 "a tar archive around a checkpoint; unpack it with `tar -xf` and open ");
+    if (count > 1 || may_be_shard(first))
+        append_folder_of(first, error);
+    else
+        ml_error_append(error, "%s", first);
+    return MAPLOC_ERROR_NOT_CHECKPOINT;
 }
 
 maploc_status ml_refuse_file(const ml_source *source, maploc_error *error) {
@@ -227,18 +247,29 @@ static bool is_mac_litter(const char *name) {
     return ml_starts_with(name, "__MACOSX/");
 }
 
-static size_t list_checkpoints(const ml_zip *zip, maploc_error *error) {
+static bool names_checkpoint(const char *name) {
+    return !is_mac_litter(name) && ml_checkpoint_stem(name, strlen(name));
+}
+
+/* Appends what to open. False if there is nothing. */
+static bool append_checkpoints(const ml_zip *zip, maploc_error *error) {
     enum {
         NAMED = 6
     };
+    for (size_t i = 0; i < ml_zip_count(zip); i++) {
+        const char *name = ml_zip_name(zip, i);
+        if (!names_checkpoint(name) || !may_be_shard(name)) continue;
+        append_folder_of(name, error);
+        return true;
+    }
     size_t count = 0;
     for (size_t i = 0; i < ml_zip_count(zip); i++) {
         const char *name = ml_zip_name(zip, i);
-        if (is_mac_litter(name) || !ml_checkpoint_stem(name, strlen(name))) continue;
+        if (!names_checkpoint(name)) continue;
         if (count < NAMED) ml_error_append(error, "%s%.200s", count ? " or " : "", name);
         if (count++ == NAMED) ml_error_append(error, " or another");
     }
-    return count;
+    return count > 0;
 }
 
 static size_t count_ending_with(const ml_zip *zip, const char *end) {
@@ -258,7 +289,7 @@ maploc_status ml_refuse_zip(const ml_zip *zip, maploc_error *error) {
         return ml_refuse(error, FOREIGN("a NumPy .npz archive", NUMPY));
     ml_error_set(error, MAPLOC_ERROR_NOT_CHECKPOINT,
                  "a zip archive around a checkpoint; unzip it and open ");
-    if (list_checkpoints(zip, error) > 0) return MAPLOC_ERROR_NOT_CHECKPOINT;
+    if (append_checkpoints(zip, error)) return MAPLOC_ERROR_NOT_CHECKPOINT;
     return ml_refuse(
         error,
         "a zip archive that is no checkpoint, since it has no data.pkl; unzip it and see "

@@ -70,6 +70,10 @@ static void the_model_is_found_among_other_files(void **state) {
         "u.fp16.safetensors u.safetensors.index.json",
         "u.safetensors.index.fp16.json u.fp16-1-of-1.safetensors u.safetensors.index.json",
         "a.pt search.index.v2.json",
+        /* an exported program */
+        "model.pt2 config.json optimizer.pt",
+        "a.pt model.pt2",
+        "u.fp16.safetensors u.pt2",
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         char *path, wanted[64];
@@ -95,6 +99,7 @@ static void a_folder_without_one_model_says_what_it_holds(void **state) {
         {"archive/ archive/data.pkl archive/data/", "unpacked"},
         {"u.fp16.safetensors u.bf16.safetensors", "u.bf16.safetensors, u.fp16.safetensors"},
         {"u.a.bin u.bin.index.b.json u.b-1-of-1.bin", "u.a.bin, u.bin.index.b.json"},
+        {"a.pt2 b.pt2", "a.pt2, b.pt2"},
         {"run.pt run.best.pt", "several checkpoints"},
         {"unet/ vae/ model_index.json", "give the folder of one part"},
     };
