@@ -417,12 +417,20 @@ static bool takes_a_tensor(const setting *given, const char *pattern) {
     return matches_in(given->index, asked, trial);
 }
 
-maploc_policy *policy_that_may_match_nothing(const request *asked, const maploc_index *index) {
+bool has_root_flag(const request *asked) {
+    for (size_t i = 0; i < asked->given_count; i++)
+        if (asked->given[i].which->apply == set_root) return true;
+    return false;
+}
+
+maploc_policy *policy_that_may_match_nothing(const request *asked, const maploc_index *index,
+                                             bool with_root) {
     request lenient = *asked;
     lenient.rule_flags = MAPLOC_OPTIONAL;
     maploc_policy *policy = require(maploc_policy_new());
     for (const given_flag *said = asked->given; said < asked->given + asked->given_count; said++) {
         if (said->which->apply == set_root) {
+            if (!with_root) continue;
             maploc_policy *trial = require(maploc_policy_new());
             maploc_policy_root(trial, said->value);
             if (!matches_in(index, asked, trial)) continue;

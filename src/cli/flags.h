@@ -32,8 +32,12 @@ bool flag_comes_first(const flag *which);
  * same flags can be given to every command. */
 bool flag_is_of_devices(const flag *which);
 
-/* The request's rules once more, with those of flags made optional. The caller frees it. */
-maploc_policy *policy_that_may_match_nothing(const request *asked, const maploc_index *index);
+/* The request's rules once more, with those of flags made optional. --root is left out unless it
+ * matches and `with_root` is true. The caller frees it. */
+maploc_policy *policy_that_may_match_nothing(const request *asked, const maploc_index *index,
+                                             bool with_root);
+
+bool has_root_flag(const request *asked);
 
 /* `value` is NULL for a flag that takes none. A flag of the form PATTERN=... is only checked, since
  * the file's names decide whether spaces belong to its pattern. flags_finish applies those. */

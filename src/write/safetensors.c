@@ -169,7 +169,9 @@ static maploc_status write_files(writer *w, maploc_error *error) {
     ml_cursor cursor;
     maploc_status status =
         ml_cursor_begin(&cursor, job->index, job->plan, w->order, job->count, &job->options, error);
-    if (status == MAPLOC_ERROR_LIMIT) ml_error_append(error, ". A .pt file keeps them as views");
+    if (status == MAPLOC_ERROR_LIMIT)
+        ml_error_prepend(error,
+                         "a .pt file would keep views as they are, but safetensors cannot: ");
     if (status == MAPLOC_OK)
         status = ml_relay(&cursor, &(ml_framing){before_tensor, NULL, w}, job->report, error);
     ml_cursor_free(&cursor);

@@ -70,7 +70,12 @@ class Stats(NumbersTest):
         self.assertEqual(set(by_name(self.json("stats", path), "mean").values()), {127.5})
         self.assertTrue(self.json("diff", path, path)["equal"])
         path = self.save({"w": tensor(Storage(b"x"), (1 << 50,), (0,))})
-        for words in (["stats", path], ["diff", path, path], ["get", path, "w"]):
+        for words in (
+            ["stats", path],
+            ["diff", path, path],
+            ["get", path, "w"],
+            ["convert", path, self.folder / "w.safetensors"],
+        ):
             self.assert_fails(1, "--limit max_expanded_bytes", *words)
         self.assertEqual(self.json("get", path, "w[-2:]"), [120, 120])
 
@@ -177,6 +182,22 @@ class Diff(NumbersTest):
         for files in ((a, b), (b, a)):
             self.assertTrue(self.json("diff", *files, "--root", "state", "--strip-prefix", "module.")["equal"])
         self.assert_fails(1, "typo", "diff", a, b, "--only", "typo")
+
+    def test_a_conversion_is_confirmed_with_its_own_root(self):
+        a = self.save(
+            {"model": {"model.w": tensor(Storage(b"ab"), (2,), (1,)), "head": tensor(Storage(b"c"), (1,), (1,))}}
+        )
+        same = self.safetensors("same", **{"model.w": ("U8", [2], b"ab"), "head": ("U8", [1], b"c")})
+        other = self.safetensors("other", **{"model.w": ("U8", [2], b"ab"), "head": ("U8", [1], b"d")})
+        for files in ((a, same), (same, a), (a, a)):
+            self.assertEqual(
+                by_name(self.json("diff", *files, "--root", "model"), "status"), {"model.w": "equal", "head": "equal"}
+            )
+        self.assertEqual(by_name(self.json("diff", a, other, "--root", "model", status=1), "status")["head"], "values")
+        stranger = self.safetensors("stranger", **{"model.x": ("U8", [1], b"c")})
+        self.assertEqual(
+            by_name(self.json("diff", a, stranger, "--root", "model", status=1), "status")["x"], "only_in_b"
+        )
 
     def test_a_policy_from_a_pipe_serves_both_files(self):
         a = self.save({"module.w": tensor(Storage(b"ab"), (2,), (1,))})

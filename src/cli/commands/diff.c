@@ -120,7 +120,7 @@ static void print_table(const request *asked, const pair *pairs, size_t count,
         if (tally[i]) printf(", %zu %s", tally[i], verdicts[i].words);
     putchar('\n');
     if (tally[OTHER_DTYPE] && asked->atol == 0 && asked->rtol == 0)
-        puts("With --atol or --rtol, dtypes may differ");
+        puts("With --atol or --rtol above 0, dtypes may differ");
     if (tally[ONLY_IN_A] && tally[ONLY_IN_B] && tally[ONLY_IN_A] + tally[ONLY_IN_B] == count)
         puts("No name is in both: --root, --strip-prefix or --rename can match them");
 }
@@ -136,6 +136,33 @@ static outcome report(const request *asked, const pair *pairs, size_t count) {
     return equal ? SUCCESS : FAULT;
 }
 
+static maploc_plan *plan_leniently(request side, const maploc_index *index, bool with_root,
+                                   maploc_error *error) {
+    side.policy = policy_that_may_match_nothing(&side, index, with_root);
+    maploc_plan *plan = plan_to_read(&side, index, error);
+    maploc_policy_free(side.policy);
+    return plan;
+}
+
+static bool share_a_name(const maploc_plan *a, const maploc_plan *b) {
+    size_t count;
+    free(match_names(a, b, &count));
+    return count < maploc_plan_tensor_count(a) + maploc_plan_tensor_count(b);
+}
+
+/* What was converted with "--root model" may have names that start with "model." again. Where the
+ * root leaves no name in common, it is tried on one side only. */
+static void drop_one_root(const request sides[2], const maploc_index *const indexes[2],
+                          maploc_plan *plans[2]) {
+    for (size_t i = 2; i-- > 0 && !share_a_name(plans[0], plans[1]);) {
+        maploc_error ignored;
+        maploc_plan *other = plan_leniently(sides[i], indexes[i], false, &ignored);
+        bool helps = other && share_a_name(other, plans[1 - i]);
+        maploc_plan_free(helps ? plans[i] : other);
+        if (helps) plans[i] = other;
+    }
+}
+
 /* A rule is often meant for one side, such as the stripping of a prefix that only A has. So it may
  * match nothing in a file, as long as the other file takes all the rules. */
 static bool plan_both(request *asked, const maploc_index *const indexes[2], maploc_plan *plans[2],
@@ -144,15 +171,13 @@ static bool plan_both(request *asked, const maploc_index *const indexes[2], mapl
     request sides[2] = {*asked, *asked};
     sides[1].options.progress = NULL; /* B keeps step with A, whose bar serves both */
     for (size_t i = 0; i < 2; i++) plans[i] = plan_to_read(&sides[i], indexes[i], &errors[i]);
-    for (size_t i = 0; i < 2; i++) {
-        if (!plans[i] && plans[1 - i] && errors[i].code == MAPLOC_ERROR_NOT_FOUND) {
-            sides[i].policy = policy_that_may_match_nothing(asked, indexes[i]);
-            plans[i] = plan_to_read(&sides[i], indexes[i], &errors[i]);
-            maploc_policy_free(sides[i].policy);
-        }
-    }
+    for (size_t i = 0; i < 2; i++)
+        if (!plans[i] && plans[1 - i] && errors[i].code == MAPLOC_ERROR_NOT_FOUND)
+            plans[i] = plan_leniently(sides[i], indexes[i], true, &errors[i]);
     *error = errors[plans[0] ? 1 : 0];
-    return plans[0] && plans[1];
+    if (!plans[0] || !plans[1]) return false;
+    if (has_root_flag(asked)) drop_one_root(sides, indexes, plans);
+    return true;
 }
 
 outcome run_diff(request *asked, const maploc_index *index) {
