@@ -2,6 +2,7 @@
 
 import json
 import unittest
+import weakref
 from unittest import mock
 
 import maploc
@@ -81,6 +82,21 @@ class PyTorchsAllocator(Case):
             self.assertTrue(torch.equal(ours["view"], value["view"]))
             self.assertTrue(ours["a"].untyped_storage().resizable())
             self.assertTrue(ours["byte"].untyped_storage().resizable())
+
+    def test_a_storage_of_an_odd_size_is_awaited_while_its_larger_block_is_held(self):
+        made, alive_at_waits = [], []
+
+        def new_storage(nbytes, device):
+            made.append(weakref.ref(storage := torch.UntypedStorage(nbytes, device=device)))
+            return storage
+
+        def wait(device):
+            alive_at_waits.append([storage().nbytes() for storage in made if storage() is not None])
+
+        path = self.save(torch.arange(3))
+        with mock.patch.multiple(_torch, _new_storage=new_storage, wait_for_stream=wait):
+            assert_same(maploc.load(path), torch.arange(3))
+        self.assertEqual(alive_at_waits, [[64], [64, 24]])
 
     def test_failures(self):
         path = self.save([torch.ones(2), torch.ones(3)])

@@ -66,6 +66,15 @@ def wait_for_stream(device: torch.device) -> None:
         torch.cuda.current_stream(device).synchronize()
 
 
+def _cut_to(storage: Any, nbytes: int) -> Any:
+    """The library rounds its requests up. A slice would hide the storage from record_stream, and resize_ would give
+    the old block back to the cache while its copy is still queued."""
+    exact: Any = _new_storage(nbytes, device=storage.device)
+    exact.copy_(storage[:nbytes])
+    wait_for_stream(storage.device)
+    return exact
+
+
 def library_reaches(device: torch.device) -> bool:
     """A build without CUDA sees no GPU, and no build sees those that ROCm calls "cuda"."""
     return device.type == "cpu" or (device.type == "cuda" and not torch.version.hip and _core.gpu_count() > 0)
@@ -208,9 +217,7 @@ class Torch(Framework):
         if address not in self.allocator.storages:  # on meta, or without bytes
             return _new_storage(nbytes if device == "meta" else 0, device=device)
         storage = self.allocator.storages.pop(address)
-        if storage.nbytes() != nbytes:  # the library rounds up; a slice would hide the storage from record_stream
-            storage.resize_(nbytes)
-        return storage
+        return storage if storage.nbytes() == nbytes else _cut_to(storage, nbytes)
 
     def whole(self, memory: "_core.Memory", nbytes: int, dtype: str, shape: Any, stride: Any, grad: bool) -> Any:
         loan, address, held, device, _ = memory
