@@ -162,6 +162,7 @@ static void finish(ml_loading *loading) {
         for (size_t i = 0; i < loading->model->plan->tensor_count; i++)
             if (ml_queue_await(loading->queue, buffer_of(loading, i), 0) == ML_ARRIVED)
                 hand_out(loading, i);
+        ml_fill_end_workspace(loading->fill);
         ml_load_free(&loading->load);
         ml_index_release(loading->index);
         loading->is_finished = true;

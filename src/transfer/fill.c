@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "transfer/callback.h"
+#include "transfer/transfer.h"
 #include "transfer/worker.h"
 
 #include <stdlib.h>
@@ -195,17 +196,20 @@ static bool has_failed(void *argument) {
     return atomic_load(&f->failed);
 }
 
+void ml_fill_end_workspace(ml_fill_state *f) {
+    if (f->workspace) ml_workspace_use_end(&f->use);
+    f->workspace = NULL;
+}
+
 maploc_status ml_fill_run_jobs(ml_fill_state *f, maploc_error *error) {
     if (f->schedule.nbytes > 0) report(f, 0);
     /* Jobs without bytes still confirm the records that are mapped. */
     if (f->schedule.jobs.count > 0 && !f->failed) {
-        ml_workspace_use use;
         const ml_stop cancel = {has_failed, f};
-        f->workspace = ml_workspace_use_begin(&use, f->options, f->schedule.last_gpu != ML_NO_GPU,
-                                              f->queue ? &cancel : NULL);
+        f->workspace = ml_workspace_use_begin(
+            &f->use, f->options, f->schedule.last_gpu != ML_NO_GPU, f->queue ? &cancel : NULL);
         if (!f->failed) run_workers(f);
-        ml_workspace_use_end(&use);
-        f->workspace = NULL;
+        if (!f->queue || !f->use.short_lived.staging.pinned) ml_fill_end_workspace(f);
     }
     report(f, f->schedule.nbytes);
     if (!f->failed) return MAPLOC_OK;

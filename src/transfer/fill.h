@@ -4,13 +4,15 @@
 
 #include "transfer/queue.h"
 #include "transfer/sizing.h"
+#include "transfer/workspace.h"
 
 typedef struct ml_fill_state {
     ml_scales scales;
     const maploc_options *options;
     ml_schedule schedule;
     ml_queue *queue; /* NULL unless buffers are waited for */
-    maploc_workspace *workspace;
+    ml_workspace_use use;
+    maploc_workspace *workspace; /* that of `use`; NULL before and after it */
     ml_sizing sizing;
 
     size_t stage_end; /* the first job after the stage that runs */
@@ -27,7 +29,8 @@ typedef struct ml_fill_state {
     uint64_t reported, reported_at; /* the calling thread's: bytes, and milliseconds */
 } ml_fill_state;
 
-/* Takes a state that has its options, scales, schedule, lock and condition, and zeros elsewhere. */
+/* Takes a state that has its options, scales, schedule, lock and condition, and zeros elsewhere.
+ * With a queue it may keep its workspace: see ml_fill_end_workspace. */
 maploc_status ml_fill_run_jobs(ml_fill_state *f, maploc_error *error);
 
 /* From any thread. The workers stop after their task, and the first error is kept. */

@@ -32,6 +32,10 @@ ml_queue *ml_fill_queue(const ml_fill_state *state);
 
 maploc_status ml_fill_run(ml_fill_state *state, maploc_error *error);
 
+/* Frees page-locked memory that the run took for itself. That waits for all work on the GPUs, and
+ * can deadlock with a collective that is being launched, so the user must choose the moment. */
+void ml_fill_end_workspace(ml_fill_state *state);
+
 /* From any thread, also before and after the run. */
 void ml_fill_cancel(ml_fill_state *state);
 void ml_fill_free(ml_fill_state *state);

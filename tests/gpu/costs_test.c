@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -53,6 +54,32 @@ static void a_load_pins_once_and_by_its_size(void **state) {
     maploc_close(load_layer(0, maploc_cuda(1), options));
     assert_int_equal(sim_look().pinnings, 1);
     assert_in_range(sim_look().peak_pinned_bytes, 1, 17 * MIB);
+}
+
+static maploc_status post_at_the_end(uint64_t done, uint64_t total, void *user) {
+    if (done == total) sem_post(user);
+    return MAPLOC_OK;
+}
+
+static void a_started_load_unpins_only_when_it_is_finished(void **state) {
+    sem_t ended;
+    sem_init(&ended, 0, 0);
+    maploc_error error;
+    maploc_options options = {sizeof options, .progress = post_at_the_end, .progress_user = &ended};
+    maploc_index *index = maploc_open(file.path, NULL, &error);
+    maploc_plan *plan = maploc_plan_new(index, maploc_map_string("cuda"), &options, &error);
+    maploc_checkpoint *model = maploc_start(plan, &error);
+    assert_made(model, error);
+    assert_ok(maploc_wait(model, "", &error), error);
+    sem_wait(&ended);
+    assert_true(sim_look().pinned_bytes > 0);
+    assert_ok(maploc_finish(model, &error), error);
+    assert_int_equal(sim_look().pinned_bytes, 0);
+    assert_int_equal(sim_look().streams, 0);
+    maploc_close(model);
+    maploc_plan_free(plan);
+    maploc_index_close(index);
+    sem_destroy(&ended);
 }
 
 static void a_small_load_pins_nothing(void **state) {
@@ -194,6 +221,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         gpu_case(freed_inputs_are_bounded_and_go_only_after_the_gpus_work),
         gpu_case(a_load_pins_once_and_by_its_size),
+        gpu_case(a_started_load_unpins_only_when_it_is_finished),
         gpu_case(a_small_load_pins_nothing),
         gpu_case(a_close_starts_one_thread_for_each_gpu),
         gpu_case(no_wait_spins),
