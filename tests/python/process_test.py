@@ -1,6 +1,7 @@
 """Memory, threads, signals and imports, and tensors without PyTorch."""
 
 import gc
+import json
 import os
 import signal
 import subprocess
@@ -88,6 +89,25 @@ class Process(Case):
 
             with serving(data, interrupt) as url:
                 self.assertRaises(KeyboardInterrupt, maploc.load, url)
+                self.assertEqual(gave_up, [])
+                ended.set()
+
+    def test_ctrl_c_while_one_shard_is_silent(self):
+        self.addCleanup(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+        shards = {f"{number}.pt": writing.saved({f"w{number}": torch.ones(1)}) for number in range(4)}
+        index = json.dumps({"weight_map": {f"w{number}": f"{number}.pt" for number in range(4)}}).encode()
+        for silent in shards:  # the calling thread could take any one of them
+            ended, gave_up = threading.Event(), []
+
+            def beside(name, silent=silent, ended=ended, gave_up=gave_up):
+                if name == silent and not ended.wait(0.1):  # by now the others are open
+                    os.kill(os.getpid(), signal.SIGINT)
+                    gave_up.append(not ended.wait(20))
+                    ended.set()
+                return shards.get(name)
+
+            with serving(index, beside=beside) as url:
+                self.assertRaises(KeyboardInterrupt, maploc.open, url)
                 self.assertEqual(gave_up, [])
                 ended.set()
 

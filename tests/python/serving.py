@@ -7,13 +7,15 @@ import threading
 
 
 @contextlib.contextmanager
-def serving(data, before_answer=lambda first, last: None, certificate=None):
-    """Gives the file's URL. `before_answer` sees each range that is asked for."""
+def serving(data, before_answer=lambda first, last: None, certificate=None, beside=lambda name: None):
+    """Gives the file's URL. `before_answer` sees each range that is asked for, and `beside` gives other files."""
+    main = data
 
     class Handler(http.server.BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
         def do_GET(self):
+            data = beside(self.path[1:]) or main
             first, last = self.headers["Range"].removeprefix("bytes=").split("-")
             if first:
                 first, last = int(first), min(int(last or len(data)), len(data) - 1)

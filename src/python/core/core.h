@@ -7,6 +7,7 @@
 #define Py_LIMITED_API 0x030a0000
 #include <Python.h>
 #include <maploc/object.h>
+#include <stdatomic.h>
 #include <string.h>
 
 /* An exception of a callback, put aside until the library has returned. */
@@ -23,6 +24,7 @@ typedef struct handle {
     maploc_object *object; /* it owns the index; else NULL */
     PyObject *source;      /* what the index reads from: bytes, a function or another handle */
     struct handle *file;   /* the handle that was opened; may be itself */
+    atomic_bool given_up;  /* Ctrl-C has stopped its opening */
     bool one_thread;       /* of `file`: Python code reads it */
     PyObject *failures;    /* likewise: a list of what that code raised on the library's threads */
 } handle;

@@ -4,8 +4,6 @@
 
 #include "core.h"
 
-#include <stdatomic.h>
-
 typedef struct load {
     maploc_checkpoint *model;
     const handle *opened;

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <maploc/remote.h>
+#include <pthread.h>
 
 static const char capsule_name[] = "maploc.handle";
 
@@ -48,15 +49,56 @@ static PyObject *end_opening(call *opening, handle *made) {
     return capsule;
 }
 
-PyObject *core_open_path(PyObject *module, PyObject *arguments) {
+typedef struct path_opening {
     const char *path;
+    handle *made;
+    const maploc_options *options; /* NULL on another thread than the call's */
+    maploc_error *error;
+} path_opening;
+
+static bool is_cancelled(void *user) {
+    const handle *opened = user;
+    return opened->given_up || is_interrupted(NULL);
+}
+
+static void *open_path(void *argument) {
+    const path_opening *asked = argument;
+    maploc_remote_options remote = {sizeof remote, .is_cancelled = is_cancelled,
+                                    .user = asked->made};
+    asked->made->index = maploc_remote_open(asked->path, asked->options, &remote, asked->error);
+    return NULL;
+}
+
+/* Only this thread hears Ctrl-C. Inside the library it could not, while it waits for the threads
+ * that open other shards. So it stays outside. False if no thread can be started. */
+static bool open_on_a_thread(path_opening *asked) {
+    enum {
+        NANOSECONDS_BETWEEN_LOOKS = 20000000,
+        SECOND = 1000000000
+    };
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, open_path, asked) != 0) return false;
+    struct timespec until;
+    do {
+        if (is_interrupted(NULL)) asked->made->given_up = true;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_nsec += NANOSECONDS_BETWEEN_LOOKS;
+        until.tv_sec += until.tv_nsec / SECOND;
+        until.tv_nsec %= SECOND;
+    } while (pthread_timedjoin_np(thread, NULL, &until) == ETIMEDOUT);
+    return true;
+}
+
+PyObject *core_open_path(PyObject *module, PyObject *arguments) {
     call opening;
-    if (!PyArg_ParseTuple(arguments, "y", &path)) return NULL;
-    handle *made = start_opening(&opening, NULL, NULL, false);
-    if (!made) return NULL;
-    maploc_remote_options remote = {sizeof remote, .is_cancelled = is_interrupted};
-    made->index = maploc_remote_open(path, &opening.options, &remote, &opening.error);
-    return end_opening(&opening, made);
+    path_opening asked = {.error = &opening.error};
+    if (!PyArg_ParseTuple(arguments, "y", &asked.path)) return NULL;
+    if (!(asked.made = start_opening(&opening, NULL, NULL, false))) return NULL;
+    if (!strstr(asked.path, "://") || !open_on_a_thread(&asked)) {
+        asked.options = &opening.options;
+        open_path(&asked);
+    }
+    return end_opening(&opening, asked.made);
 }
 
 PyObject *core_open_descriptor(PyObject *module, PyObject *arguments) {
