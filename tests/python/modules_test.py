@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 import io
 import unittest
+from pathlib import Path
 from unittest import mock
 
 import maploc
@@ -11,6 +12,7 @@ import torch
 from maploc import _core
 from support import Case, assert_same
 from torch import nn
+from torch.ao.quantization import MinMaxObserver
 
 
 class Net(nn.Module):
@@ -35,6 +37,12 @@ class Noted(nn.Linear):
 
     def set_extra_state(self, state):
         self.note = state
+
+
+def noted(note):
+    module = Noted(2, 2)
+    module.note = note
+    return module
 
 
 class LoadInto(Case):
@@ -87,6 +95,43 @@ class LoadInto(Case):
         saved.note = {"steps": 4, "scale": torch.ones(2)}
         maploc.load_into(ours, self.save(saved.state_dict()))
         assert_same(ours.state_dict(), saved.state_dict())
+
+    def test_a_root_gives_what_its_part_would(self):
+        def make():
+            return nn.Sequential(
+                noted({"step": torch.rand(1).item(), "scale": torch.rand(3)}), MinMaxObserver(eps=torch.rand(1).item())
+            )
+
+        source, policy_file = make(), self.folder / "policy.json"
+        policy_file.write_text('{"version": 1, "root": "state_dict"}')
+        wrapped = nn.ModuleDict({"model": source, "loss": nn.Linear(1, 1)}).state_dict()
+        for value, policy in [
+            ({"epoch": 3, "state_dict": source.state_dict()}, {"root": "state_dict"}),
+            ({"epoch": 3, "state_dict": source.state_dict()}, policy_file),
+            ({"runs": [None, {"a.b": source.state_dict()}]}, {"root": "runs.1.a.b"}),
+            ({"state_dict": wrapped}, {"root": "state_dict.model"}),
+        ]:
+            maploc.load_into(ours := make(), self.save(value), policy=policy)
+            assert_same(ours.state_dict(), source.state_dict())
+
+    def test_other_rules_keep_the_versions(self):
+        source, ours = MinMaxObserver(eps=0.25), MinMaxObserver()  # without its version it drops the saved eps
+        path = self.save({"state_dict": source.state_dict()})
+        maploc.load_into(ours, path, policy={"root": "state_dict", "only": ["*"]})
+        self.assertEqual(ours.eps.item(), 0.25)
+
+    def test_a_root_may_hold_several_state_dicts(self):
+        source, ours = (nn.ModuleDict({"a": nn.Linear(2, 2), "b": nn.Linear(2, 2)}) for _ in range(2))
+        path = self.save({"nets": {name: part.state_dict() for name, part in source.items()}})
+        maploc.load_into(ours, path, policy={"root": "nets"})
+        assert_same(ours.state_dict(), source.state_dict())
+
+    def test_what_the_module_keeps_does_not_lie_in_the_file(self):
+        for extra in [{"scale": torch.randn(5000)}, torch.randn(5000)]:
+            source, ours = noted(extra), noted(None)
+            maploc.load_into(ours, path := self.save(source.state_dict()))
+            self.assertNotIn(str(path), Path("/proc/self/maps").read_text())
+            assert_same(ours.note, extra)
 
     def test_parameters_that_overlap(self):
         def overlapping():

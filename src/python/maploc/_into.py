@@ -5,14 +5,17 @@ those parameters themselves, so that it skips their copies. Hooks, versions, mis
 """
 
 import collections
+import copy
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 
 from . import _core
+from ._errors import Error
 from ._load import outline, prepare, weights_among
 from ._placement import Policy, plain_policy
+from ._root import below, rules_of
 from ._source import FileLike, Source
 from ._torch import library_reaches, wait_for_stream
 
@@ -52,10 +55,36 @@ def _bindings(direct: Mapping[str, Any]) -> "list[_core.Binding]":
     ]
 
 
+def _saved_state(source: Source, policy: Policy, root: str) -> Any:
+    try:
+        return below(outline(source), root)
+    except Error:
+        if policy is None:
+            raise
+        return None  # a policy also loads the tensors of an object that cannot be rebuilt
+
+
+def _has_inner_state(saved: Any, own: Mapping[str, Any]) -> bool:
+    return isinstance(saved, dict) and any(isinstance(value, dict) and key not in own for key, value in saved.items())
+
+
+def _copy_what_is_kept(state: dict[str, Any], module: torch.nn.Module, own: Mapping[str, Any]) -> None:
+    """A module copies from its parameters' and buffers' values, but may keep any other, such as its extra state.
+    Mapped, that would change with the file, and end the process when the next save empties it."""
+    copied = {
+        *dict(module.named_parameters(remove_duplicate=False)),
+        *dict(module.named_buffers(remove_duplicate=False)),
+    }
+    kept = {key: value for key, value in state.items() if key in own and key not in copied and value is not own[key]}
+    state.update(copy.deepcopy(kept))
+
+
 def load_into(module: torch.nn.Module, f: FileLike, strict: bool, policy: Policy) -> Any:
     source, rules = Source(f), plain_policy(policy)
-    saved = outline(source) if policy is None else None
     listed = {tensor[0]: tensor for tensor in reversed(_core.tensors(source.handle, rules))}
+    named_rules = rules_of(policy)
+    root = str(named_rules.get("root", "")).removesuffix(".")
+    saved = _saved_state(source, policy, root)
     own = module.state_dict(keep_vars=True)
     direct = {
         name: tensor
@@ -71,12 +100,17 @@ def load_into(module: torch.nn.Module, f: FileLike, strict: bool, policy: Policy
     tensors = loading.tensors(rules, _bindings(direct)) | direct
 
     state: Any = collections.OrderedDict()
-    if not isinstance(saved, dict):
+    state._metadata = getattr(saved, "_metadata", None) if isinstance(saved, dict) else None
+    # Other rules know only tensors. And under a policy, dicts within dicts give dotted names.
+    if named_rules.keys() - {"root", "version"} or (policy is not None and _has_inner_state(saved, own)):
+        saved = None
+    if isinstance(saved, dict):
+        # Extra state, sparse tensors and packed parameters are no single tensor with a name.
+        if any(key not in tensors for key in saved):
+            saved = below(loading.anything(None), root)
+        state.update((key, tensors.get(key, value)) for key, value in saved.items())
+    else:
         state.update((name, tensors[name]) for name in weights_among([*reversed(listed)], saved))
-        return module.load_state_dict(state, strict=strict)
-    # Extra state, sparse tensors and packed parameters are no single tensor with a name.
-    if any(key not in tensors for key in saved):
-        saved = loading.anything(None)
-    state.update((key, tensors.get(key, value)) for key, value in saved.items())
-    state._metadata = getattr(saved, "_metadata", None)
+    if loading.mmap:
+        _copy_what_is_kept(state, module, own)
     return module.load_state_dict(state, strict=strict)
