@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import io
+import os
 import unittest
 from pathlib import Path
 from unittest import mock
@@ -126,8 +127,38 @@ class LoadInto(Case):
         maploc.load_into(ours, path, policy={"root": "nets"})
         assert_same(ours.state_dict(), source.state_dict())
 
+    def test_the_extra_state_of_a_dropped_submodule_is_only_unexpected(self):
+        source, ours = nn.Sequential(noted({"a": 1}), noted({"b": 2})), nn.Sequential(noted(None))
+        result = maploc.load_into(ours, self.save({"net": source.state_dict()}), False, policy={"root": "net"})
+        self.assertEqual((ours[0].note, result.unexpected_keys), ({"a": 1}, ["1.weight", "1.bias", "1._extra_state"]))
+
+    def test_a_policy_may_come_from_a_pipe(self):
+        source, ours, (reading, writing) = nn.Linear(2, 2), nn.Linear(2, 2), os.pipe()
+        self.addCleanup(os.close, reading)
+        with open(writing, "w") as pipe:
+            pipe.write('{"root": "net"}')
+        maploc.load_into(ours, self.save({"net": source.state_dict()}), policy=f"/dev/fd/{reading}")
+        self.assert_equal_states(ours, source)
+
+    def test_hooks_see_the_saved_values_and_may_keep_them(self):
+        def hook(module, state, *rest):
+            state["0.weight"], state["1.weight"] = state["1.weight"], state["0.weight"].t()
+            module.table = state["table"]
+
+        def make(size):
+            module = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
+            module.register_buffer("table", torch.randn(size))
+            module._register_load_state_dict_pre_hook(hook, with_module=True)
+            return module
+
+        path, ours, theirs = self.save(make(5000).state_dict()), make(1), make(1)
+        theirs.load_state_dict(torch.load(path))
+        maploc.load_into(ours, path)
+        self.assert_equal_states(ours, theirs)
+        self.assertNotIn(str(path), Path("/proc/self/maps").read_text())
+
     def test_what_the_module_keeps_does_not_lie_in_the_file(self):
-        for extra in [{"scale": torch.randn(5000)}, torch.randn(5000)]:
+        for extra in [{"scale": torch.randn(5000)}, torch.randn(5000), [torch.eye(3).to_sparse_csr().clone()]]:
             source, ours = noted(extra), noted(None)
             maploc.load_into(ours, path := self.save(source.state_dict()))
             self.assertNotIn(str(path), Path("/proc/self/maps").read_text())

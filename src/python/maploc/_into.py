@@ -1,11 +1,11 @@
 """Filling a module in place.
 
-The library writes straight into each parameter that it can. Then load_state_dict runs as usual, on a dict that has
-those parameters themselves, so that it skips their copies. Hooks, versions, missing keys and errors are all its own.
+The library writes straight into each parameter that no hook sees. Then load_state_dict runs as usual, on a dict that
+has those parameters themselves, so that it skips their copies. Hooks, versions, missing keys and errors are its own.
 """
 
 import collections
-import copy
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,9 +15,10 @@ from . import _core
 from ._errors import Error
 from ._load import outline, prepare, weights_among
 from ._placement import Policy, plain_policy
-from ._root import below, rules_of
+from ._root import below, read_once, rules_of
 from ._source import FileLike, Source
 from ._torch import library_reaches, wait_for_stream
+from ._unmapping import unmapped
 
 _CAST_TO = {"float64", "float32", "float16", "bfloat16"}
 
@@ -65,21 +66,26 @@ def _saved_state(source: Source, policy: Policy, root: str) -> Any:
 
 
 def _has_inner_state(saved: Any, own: Mapping[str, Any]) -> bool:
-    return isinstance(saved, dict) and any(isinstance(value, dict) and key not in own for key, value in saved.items())
+    """Whether the state of a submodule is a container of its own."""
+    items = saved.items() if isinstance(saved, dict) else ()
+    prefixes = tuple(f"{key}." for key, value in items if isinstance(value, dict | list | tuple))
+    return any(name.startswith(prefixes) for name in own)
 
 
-def _copy_what_is_kept(state: dict[str, Any], module: torch.nn.Module, own: Mapping[str, Any]) -> None:
-    """A module copies from its parameters' and buffers' values, but may keep any other, such as its extra state.
-    Mapped, that would change with the file, and end the process when the next save empties it."""
-    copied = {
-        *dict(module.named_parameters(remove_duplicate=False)),
-        *dict(module.named_buffers(remove_duplicate=False)),
-    }
-    kept = {key: value for key, value in state.items() if key in own and key not in copied and value is not own[key]}
-    state.update(copy.deepcopy(kept))
+def _hooked(module: torch.nn.Module, own: Mapping[str, Any]) -> set[str]:
+    """The names whose saved values pass through code of the module's own, which may swap or change them."""
+    stock = torch.nn.Module._load_from_state_dict
+    prefixes = tuple(
+        name and f"{name}."
+        for name, part in module.named_modules(remove_duplicate=False)
+        if type(part)._load_from_state_dict is not stock or part._load_state_dict_pre_hooks
+    )
+    tied = {id(value) for name, value in own.items() if name.startswith(prefixes)}
+    return {name for name, value in own.items() if id(value) in tied}
 
 
 def load_into(module: torch.nn.Module, f: FileLike, strict: bool, policy: Policy) -> Any:
+    policy = read_once(policy)
     source, rules = Source(f), plain_policy(policy)
     listed = {tensor[0]: tensor for tensor in reversed(_core.tensors(source.handle, rules))}
     named_rules = rules_of(policy)
@@ -91,8 +97,8 @@ def load_into(module: torch.nn.Module, f: FileLike, strict: bool, policy: Policy
         for name, tensor in own.items()
         if name in listed and listed[name][5][2] != "meta" and _fits(tensor, *listed[name][1:3])
     }
-    for name in _overlapping(direct):
-        del direct[name]
+    for name in _overlapping(direct) | _hooked(module, own):
+        direct.pop(name, None)
 
     # The rest is mapped where it can be, so that it takes no memory of its own either.
     loading = prepare(source, "cpu", False, "torch")
@@ -111,6 +117,5 @@ def load_into(module: torch.nn.Module, f: FileLike, strict: bool, policy: Policy
         state.update((key, tensors.get(key, value)) for key, value in saved.items())
     else:
         state.update((name, tensors[name]) for name in weights_among([*reversed(listed)], saved))
-    if loading.mmap:
-        _copy_what_is_kept(state, module, own)
-    return module.load_state_dict(state, strict=strict)
+    with unmapped(module, state, own) if loading.mmap else contextlib.nullcontext():
+        return module.load_state_dict(state, strict=strict)

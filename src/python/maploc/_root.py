@@ -2,14 +2,21 @@
 
 import collections
 import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from ._placement import Policy
 
 
+def read_once(policy: Policy) -> Policy:
+    """Gives a policy that can be read again, which one from a pipe cannot."""
+    if policy is None or isinstance(policy, Mapping) or os.path.isfile(policy) or not os.path.exists(policy):
+        return policy
+    return rules_of(policy)
+
+
 def rules_of(policy: Policy) -> Mapping[str, Any]:
-    """Of a policy that the library has accepted."""
     if policy is None or isinstance(policy, Mapping):
         return policy or {}
     with open(policy, "rb") as file:
