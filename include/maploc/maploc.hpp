@@ -10,7 +10,9 @@
  *   stops the work, and is thrown again once the library has cleaned up. After start, the waits and
  *   finish throw it.
  * - Checkpoint, Plan, Index, Report and Buffer own what they hold, and can be moved.
- * - Tensor, View and Value are cheap to copy, and valid as long as the owner that gave them.
+ * - Tensor, View and Value are cheap to copy, and valid as long as the owner that gave them. So
+ * give the owner a name: in `for (float x : load(path)["w"].view<float>())` it ends before the
+ * loop.
  * - raw() gives the C object, and -> reaches the fields of a C struct.
  */
 #ifndef MAPLOC_MAPLOC_HPP

@@ -414,6 +414,8 @@ void progress() {
     plan.carry_out();
     EXPECT(last == 2600);
     EXPECT_ERROR(MAPLOC_ERROR_CANCELLED, "", maploc::load(fixture("linear.pt"), {}, options));
+    options.progress = static_cast<void (*)(std::uint64_t, std::uint64_t)>(nullptr);
+    EXPECT(maploc::load(fixture("linear.pt"), {}, options).size() == 2);
 }
 
 void workspaces() {

@@ -129,7 +129,8 @@ class Policy {
     std::shared_ptr<maploc_policy> policy_;
 };
 
-/* Any callable of (done, total), in bytes. If it returns a bool, false cancels. */
+/* Any callable of (done, total), in bytes. If it returns a bool, false cancels. An empty one is
+ * none. */
 class Progress : public std::function<bool(std::uint64_t, std::uint64_t)> {
   public:
     Progress() = default;
@@ -143,7 +144,9 @@ class Progress : public std::function<bool(std::uint64_t, std::uint64_t)> {
                   return callback(done, total), true;
               else
                   return callback(done, total);
-          }) {}
+          }) {
+        if (!std::function<Result(std::uint64_t, std::uint64_t)>(callback)) *this = Progress();
+    }
 };
 
 struct Machine {
