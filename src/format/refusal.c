@@ -171,17 +171,23 @@ static void append_folder_of(const char *name, maploc_error *error) {
         ml_error_append(error, "the folder that you unpack it into");
 }
 
+static size_t folder_length(const char *member) {
+    const char *slash = memrchr(member, '/', strnlen(member, TAR_NAME_BYTES));
+    return slash ? (size_t)(slash - member) : 0;
+}
+
 /* A member is a header of 512 bytes, with its name at 0 and its size in octal at 124, and then its
  * contents. Only the first members are looked at. */
 static maploc_status refuse_tar(const ml_source *source, head *header, maploc_error *error) {
-    char first[TAR_NAME_BYTES + 1] = {0};
+    char outermost[TAR_NAME_BYTES + 1] = {0};
     size_t count = 0;
     uint64_t offset = 0;
-    for (int i = 0; i < 256 && count < 2 && is_tar(header); i++) {
+    for (int i = 0; i < 256 && is_tar(header); i++) {
         const char *name = (const char *)header->bytes;
         bool regular = header->bytes[156] == '0';
-        if (regular && ml_checkpoint_stem(name, strnlen(name, TAR_NAME_BYTES)) && count++ == 0)
-            memcpy(first, name, TAR_NAME_BYTES);
+        if (regular && ml_checkpoint_stem(name, strnlen(name, TAR_NAME_BYTES)) &&
+            (count++ == 0 || folder_length(name) < folder_length(outermost)))
+            memcpy(outermost, name, TAR_NAME_BYTES);
         uint64_t size = ml_min(strtoull(name + 124, NULL, 8), source->size);
         offset += HEAD_BYTES + ml_round_up(size, HEAD_BYTES);
         if (offset >= source->size) break;
@@ -190,10 +196,10 @@ static maploc_status refuse_tar(const ml_source *source, head *header, maploc_er
     if (count == 0) return ml_refuse(error, WRAPPED("a tar archive", "tar -xf FILE"));
     ml_error_set(error, MAPLOC_ERROR_NOT_CHECKPOINT,
                  "a tar archive around a checkpoint; unpack it with `tar -xf` and open ");
-    if (count > 1 || may_be_shard(first))
-        append_folder_of(first, error);
+    if (count > 1 || may_be_shard(outermost))
+        append_folder_of(outermost, error);
     else
-        ml_error_append(error, "%s", first);
+        ml_error_append(error, "%s", outermost);
     return MAPLOC_ERROR_NOT_CHECKPOINT;
 }
 

@@ -31,6 +31,8 @@ class Archives(ProgramTest):
             self.assertEqual(self.names_after_unpacking(kind), {"a", "b"})
 
     def test_of_a_trainers_folder(self):
+        (self.model / "logs").mkdir()
+        self.add("logs/rng_state.pth", "seed")
         self.add("optimizer.pt", "moment")
         self.add("pytorch_model.bin", "weight")
         self.assertEqual(self.names_after_unpacking("tar"), {"weight"})
