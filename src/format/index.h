@@ -16,8 +16,9 @@ struct maploc_index {
     ML_VECTOR(ml_source *) sources; /* the first is the file that was opened */
     const ml_format *format;
     ml_extent legacy_pickle; /* in a legacy file: the one pickle that holds the saved object */
-    const char *unloadable;  /* why its values can be read but it cannot be loaded; else NULL */
-    maploc_index *origin;    /* the index that owns the first source; NULL if this one does */
+    uint64_t end; /* of the checkpoint in its file, where other bytes may follow it; else 0 */
+    const char *unloadable; /* why its values can be read but it cannot be loaded; else NULL */
+    maploc_index *origin;   /* the index that owns the first source; NULL if this one does */
 
     /* Of a zip that is one object, which maploc_read_object reads again; else empty. */
     ml_zip_directory directory;

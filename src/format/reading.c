@@ -156,6 +156,7 @@ maploc_status ml_reading_finish(ml_reading *reading, const ml_contents *contents
     ml_catalog *catalog = reading->catalog;
     reading->index->format = contents->format;
     reading->index->legacy_pickle = contents->legacy_pickle;
+    reading->index->end = contents->end;
     reading->index->unloadable = contents->unloadable;
     catalog->root = contents->root;
     catalog->metadata = contents->metadata;

@@ -47,11 +47,19 @@ static bool is_config_file(const char *name) {
     return found;
 }
 
+/* Further chat templates, and sentence-transformers' modules, such as "1_Pooling". */
+static bool is_further_part(const char *name) {
+    size_t digits = strspn(name, "0123456789");
+    return (digits > 0 && name[digits] == '_' && !strchr(name, '.')) ||
+           strcmp(name, "additional_chat_templates") == 0 || strcmp(name, "modules.json") == 0 ||
+           strcmp(name, "config_sentence_transformers.json") == 0;
+}
+
 typedef struct copier {
     const ml_source *opened;
     ml_output_folder *folder;
     unsigned char *portion;
-    ml_left_out missing, code;
+    ml_left_out missing, code, parts;
 } copier;
 
 static maploc_status copy_source(copier *copy, const ml_source *source, const char *name,
@@ -90,6 +98,7 @@ static maploc_status copy_listed(copier *copy, const ml_folder_names *listing,
     bool has_config = ml_folder_names_find(listing, "config.json") != NULL;
     for (size_t i = 0; i < listing->names.count; i++) {
         const char *name = listing->names.items[i].name;
+        if (has_config && is_further_part(name)) ml_left_out_add(&copy->parts, name);
         if (listing->names.items[i].is_folder) continue;
         if (is_config_file(name)) ML_TRY(copy_file(copy, name, true, error));
         if (has_config && ml_ends_with(name, ".py")) ml_left_out_add(&copy->code, name);
@@ -122,6 +131,8 @@ maploc_status ml_copy_config_files(const ml_source *opened, ml_output_folder *fo
     ML_TRY(status);
     ML_TRY(ml_left_out_report(&copy.missing, "files that cannot be opened are left out",
                               "copy them yourself if the model has them", report, error));
+    ML_TRY(ml_left_out_report(&copy.parts, "further parts of the model are left out",
+                              "copy them yourself", report, error));
     return ml_left_out_report(&copy.code, "the code beside the input is left out",
                               "copy it yourself if the model needs it and you trust it", report,
                               error);

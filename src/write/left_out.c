@@ -43,7 +43,8 @@ static bool holds_only_others(const maploc_value *value) {
 
 /* Every state dict has these versions of its layers, and loads without them. */
 static bool is_layer_version(const char *name) {
-    return ml_starts_with(name, "_metadata.") || strstr(name, "._metadata.");
+    return (ml_starts_with(name, "_metadata.") || strstr(name, "._metadata.")) &&
+           (ml_ends_with(name, ".version") || ml_ends_with(name, ".assign_to_params_buffers"));
 }
 
 static maploc_status note_value(const ml_visit *visit, void *list, maploc_error *error) {

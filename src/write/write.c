@@ -109,6 +109,15 @@ static maploc_status check_tensors(const ml_write_job *job, maploc_error *error)
     return status;
 }
 
+/* What an input of one file has besides its tensors and values; NULL if nothing. */
+static const char *what_else_is_in(const maploc_index *index) {
+    if (index->format->devices & (ML_DEVICES_IN_CODE | ML_DEVICES_IN_GRAPHS)) return "its program";
+    if (index->catalog->left_out) return "weights that are not read";
+    if (index->end && index->end < index->sources.items[0]->size)
+        return "what follows its first saved object";
+    return NULL;
+}
+
 /* The output may replace the input only where it can stand in for it. */
 static maploc_status spare_input(const ml_write_job *job, const ml_left_out *values,
                                  maploc_error *error) {
@@ -120,6 +129,11 @@ static maploc_status spare_input(const ml_write_job *job, const ml_left_out *val
                            "\"%.500s\" is one of the checkpoint's files, and the others need it as "
                            "it is; write to another name",
                            job->path);
+        if (what_else_is_in(job->index))
+            return ml_fail(error, MAPLOC_ERROR_ARGUMENT,
+                           "to replace it would lose %s; write to another name, and rename that if "
+                           "you need only the tensors",
+                           what_else_is_in(job->index));
         if (values->count > 0)
             return ml_fail(error, MAPLOC_ERROR_ARGUMENT,
                            "to replace it would lose its values that are no tensors, such as "

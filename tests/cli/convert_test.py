@@ -73,6 +73,23 @@ class Convert(ProgramTest):
         self.assert_fails(2, '"epoch"', "convert", training, self.folder / "link.pt")
         self.assertEqual((shard.read_bytes(), training.read_bytes()), before)
 
+    def test_a_program_or_a_second_object_is_not_replaced(self):
+        legacy = (MADE / "views-legacy.pt").read_bytes()
+        own_metadata = self.save({"w": tensor(Storage(b"ab"), (2,), (1,)), "_metadata": {"epoch": 7}})
+        path = self.folder / "input.pt"
+        for data, word in [
+            ((MADE.parent / "exported/exported-cuda.pt2").read_bytes(), "its program"),
+            ((MADE.parent / "old/model-json-1.1.pt").read_bytes(), "its program"),
+            ((MADE / "scripted.pt").read_bytes(), "its program"),
+            (legacy + legacy, "what follows"),
+            (own_metadata.read_bytes(), "_metadata.epoch"),
+        ]:
+            path.write_bytes(data)
+            self.assert_fails(2, word, "convert", path, path)
+            self.assertEqual(path.read_bytes(), data)
+        path.write_bytes(legacy)
+        self.maploc("convert", path, path)
+
     def test_devices_need_not_be_here(self):
         def tags(*flags):
             self.findings(MADE / "linear.pt", "out.pt", *flags)
@@ -118,9 +135,10 @@ class Convert(ProgramTest):
         for name in [*copied, "tokenizer.bin", "modeling.py", "notes.md", "pytorch_model.bin.index.json"]:
             (source / name).write_text(name)
         (source / "vocab.txt").symlink_to("absent")
+        (source / "1_Pooling").mkdir()
         (self.folder / "out").mkdir(0o750)
         findings = self.json("convert", source / "model.safetensors", f"{self.folder}/out/", "--shard-size", 100)
-        self.assertEqual([each["name"] for each in findings["findings"]], ["vocab.txt", "modeling.py"])
+        self.assertEqual([each["name"] for each in findings["findings"]], ["vocab.txt", "1_Pooling", "modeling.py"])
 
         out, shards = self.folder / "out", [f"model-0000{i}-of-00004.safetensors" for i in range(1, 5)]
         self.assertEqual(self.names_in(out), sorted([*copied, *shards, "model.safetensors.index.json"]))
